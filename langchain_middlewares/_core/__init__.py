@@ -1,0 +1,1 @@
+"""What two or more middlewares share. Nothing here is public."""

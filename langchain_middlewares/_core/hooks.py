@@ -1,0 +1,111 @@
+"""Give each hook that a class defines its missing sync or async form."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware
+from langgraph.types import Command
+
+from langchain_middlewares._core.bridge import await_sync_hook, run_async_hook
+from langchain_middlewares._core.io import BLOCKING, SUSPENDING, awaitable, run_sync
+
+Hook = Callable[..., Any]
+
+NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
+WRAP_HOOKS = {"wrap_model_call": "around_model", "wrap_tool_call": "around_tool"}
+
+
+def complete_hooks(cls: type, base: type) -> None:
+    """Set both forms of every hook that `cls`, or a mixin of it, defines below `base`."""
+    for name in NODE_HOOKS:
+        if found := _newest(cls, base, name):
+            _install(cls, name, *_node_pair(cls, name, *found[:2]))
+    for name, body_name in WRAP_HOOKS.items():
+        if found := _newest(cls, base, name, body_name):
+            _install(cls, name, *_wrap_pair(*found))
+
+
+def _newest(cls: type, base: type, name: str, body_name: str = "") -> tuple[Any, Any, Any] | None:
+    """Return the (sync, async, shared) forms from the nearest class that has yet to pair them."""
+    for owner in cls.__mro__:
+        if owner in (base, AgentMiddleware):
+            continue
+        sync, async_, body = (vars(owner).get(key) for key in (name, f"a{name}", body_name))
+        if sync or async_ or body:
+            if owner is not cls and issubclass(owner, base):
+                return None
+            if inspect.iscoroutinefunction(sync):  # `async def` under the sync name
+                return None, async_ or sync, body
+            return sync, async_, body
+    return None
+
+
+def _install(cls: type, name: str, sync: Hook, async_: Hook) -> None:
+    setattr(cls, name, sync)
+    setattr(cls, f"a{name}", async_)
+
+
+def _wrap_pair(sync: Any, async_: Any, body: Any) -> tuple[Hook, Hook]:
+    # Each form calls this class's function, not `self`'s, so that `super()` cannot recurse.
+    def from_body(self: Any, request: Any, handler: Any) -> Any:
+        return run_sync(body(self, request, awaitable(handler), BLOCKING))
+
+    async def afrom_body(self: Any, request: Any, handler: Any) -> Any:
+        return await body(self, request, handler, SUSPENDING)
+
+    def from_async(self: Any, request: Any, handler: Any) -> Any:
+        return run_async_hook(partial(async_, self, request), handler)
+
+    async def from_sync(self: Any, request: Any, handler: Any) -> Any:
+        return await await_sync_hook(partial(sync, self, request), handler)
+
+    if sync or async_:
+        return sync or from_async, async_ or from_sync
+    return from_body, afrom_body
+
+
+def _node_pair(cls: type, name: str, sync: Any, async_: Any) -> tuple[Hook, Hook]:
+    jumps = _declared_jumps(cls, name)
+
+    @wraps(sync or async_)
+    def hook(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if sync:
+            update = sync(self, *args, **kwargs)
+        else:
+            update = run_async_hook(lambda _: async_(self, *args, **kwargs))
+        return _checked(self, name, update)
+
+    @wraps(async_ or sync)
+    async def ahook(self: Any, *args: Any, **kwargs: Any) -> Any:
+        update = await async_(self, *args, **kwargs) if async_ else sync(self, *args, **kwargs)
+        return _checked(self, name, update)
+
+    for form in (hook, ahook):
+        vars(form)["__can_jump_to__"] = jumps
+    return hook, ahook
+
+
+def _declared_jumps(cls: type, name: str) -> list[str]:
+    """Any hook may end the run, and an override may jump wherever its parents could."""
+    forms = [vars(owner).get(key) for owner in cls.__mro__ for key in (name, f"a{name}")]
+    jumps = {"end"}.union(*(getattr(form, "__can_jump_to__", ()) for form in forms))
+    # LangChain routes "end" to the after_agent hooks, which would then run for ever.
+    return sorted(jumps - {"end"} if name == "after_agent" else jumps)
+
+
+def _checked(middleware: Any, name: str, result: Any) -> Any:
+    update: Any = result.update if isinstance(result, Command) else result
+    target = update.get("jump_to") if isinstance(update, Mapping) else None
+    if target is None or target in getattr(type(middleware), name).__can_jump_to__:
+        return result
+    if target == "end":
+        return {key: value for key, value in update.items() if key != "jump_to"}
+    fix = (
+        f"Declare it: @hook_config(can_jump_to=[{target!r}]) on a method, "
+        f"or @{name}(can_jump_to=[{target!r}]) on a function."
+        if target in ("model", "tools")
+        else "can_jump_to and jump_to take 'model', 'tools' or 'end'."
+    )
+    raise ValueError(f"{middleware.name}.{name} returned an undeclared jump to {target!r}. {fix}")

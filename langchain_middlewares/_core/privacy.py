@@ -1,0 +1,36 @@
+"""What other middlewares ask of the PII middlewares in their list, wherever those stand."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from langchain_core.messages import BaseMessage
+
+from langchain_middlewares._core.stack import StackMember, State, members
+
+T = TypeVar("T")
+MessageT = TypeVar("MessageT", bound=BaseMessage)
+
+
+class PrivacyGuard(StackMember):
+    """A middleware that keeps values from models."""
+
+    def _conceal(self, state: State, messages: list[MessageT]) -> list[MessageT]:
+        raise NotImplementedError
+
+    def _reveal(self, state: State, value: T) -> T:
+        raise NotImplementedError
+
+
+def conceal(state: State, messages: Sequence[MessageT]) -> list[MessageT]:
+    """Make messages fit for a side call, or for the history. A blocked value is redacted."""
+    safe = list(messages)
+    for guard in members(state, PrivacyGuard):
+        safe = guard._conceal(state, safe)
+    return safe
+
+
+def reveal(state: State, value: T) -> T:
+    """Put real values in place of pseudonyms, in text or JSON-like data meant for a person."""
+    for guard in members(state, PrivacyGuard):
+        value = guard._reveal(state, value)
+    return value

@@ -1,0 +1,46 @@
+"""The base class, on which a hook is written once and runs under `invoke` and `ainvoke`."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias
+
+from langchain.agents import middleware as langchain
+from langchain.agents.middleware import ModelCallResult, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ContextT, ResponseT, StateT, ToolCallRequest
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
+
+from langchain_middlewares._core.hooks import complete_hooks
+from langchain_middlewares._core.io import IO
+
+__all__ = ["IO", "AgentMiddleware", "ModelHandler", "ToolHandler", "ToolResult"]
+
+ToolResult: TypeAlias = ToolMessage | Command[Any]
+ModelHandler: TypeAlias = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+ToolHandler: TypeAlias = Callable[[ToolCallRequest], Awaitable[ToolResult]]
+
+
+class AgentMiddleware(langchain.AgentMiddleware[StateT, ContextT, ResponseT]):
+    """LangChain's `AgentMiddleware`, where either form of a hook serves both kinds of run.
+
+    Define `before_model` or `abefore_model`, `wrap_tool_call` or `awrap_tool_call`, and so on:
+    the other form is derived. Only the hooks that a subclass defines join the graph. A node hook
+    may always jump to `"end"`; any other jump that it has not declared is an error.
+
+    A derived wrap hook crosses a thread. `around_model` and `around_tool` avoid that cost.
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        complete_hooks(cls, AgentMiddleware)
+
+    async def around_model(
+        self, request: ModelRequest[ContextT], handler: ModelHandler, io: IO
+    ) -> ModelCallResult[ResponseT]:
+        """Both forms of `wrap_model_call` in one body, which may await only `handler` and `io`."""
+        return await handler(request)
+
+    async def around_tool(
+        self, request: ToolCallRequest, handler: ToolHandler, io: IO
+    ) -> ToolResult:
+        """Both forms of `wrap_tool_call` in one body, which may await only `handler` and `io`."""
+        return await handler(request)

@@ -1,0 +1,77 @@
+"""Helpers that tests share."""
+
+import asyncio
+import inspect
+
+from langchain_core.messages import AIMessage, ToolMessage
+
+
+class Runner:
+    """Drives an agent through its sync or its async interface. Text becomes a user message."""
+
+    def __init__(self, mode):
+        self.is_async = mode == "ainvoke"
+
+    def __call__(self, agent, value, thread="main", config=None, **options):
+        arguments = _arguments(value, thread, config)
+        if self.is_async:
+            return asyncio.run(agent.ainvoke(*arguments, **options))
+        return agent.invoke(*arguments, **options)
+
+    def stream(self, agent, value, thread="main", config=None, stream_mode="messages", **options):
+        arguments = _arguments(value, thread, config)
+        if not self.is_async:
+            return list(agent.stream(*arguments, stream_mode=stream_mode, **options))
+
+        async def collect():
+            return [x async for x in agent.astream(*arguments, stream_mode=stream_mode, **options)]
+
+        return asyncio.run(collect())
+
+
+def on_thread(thread="main"):
+    return {"configurable": {"thread_id": thread}}
+
+
+def _arguments(value, thread, config):
+    if isinstance(value, str):
+        value = {"messages": [{"role": "user", "content": value}]}
+    return value, {**on_thread(thread), **(config or {})}
+
+
+def tool_results(result):
+    return [message for message in result["messages"] if isinstance(message, ToolMessage)]
+
+
+def assert_valid_history(messages):
+    """Each tool call is directly followed by exactly one result."""
+    waiting = set()
+    for message in messages:
+        if isinstance(message, ToolMessage):
+            assert message.tool_call_id in waiting, f"stray or repeated result: {message!r}"
+            waiting.remove(message.tool_call_id)
+        else:
+            assert not waiting, f"calls with no result: {waiting}"
+            if isinstance(message, AIMessage):
+                waiting = {c["id"] for c in (*message.tool_calls, *message.invalid_tool_calls)}
+    assert not waiting, f"calls with no result: {waiting}"
+
+
+def loop_nodes(agent):
+    """The graph nodes that middleware adds to each loop."""
+    return [name for name in agent.nodes if name.endswith((".before_model", ".after_model"))]
+
+
+def assert_takes_arguments_of(ours, theirs):
+    """Every call that LangChain's constructor accepts binds to ours in the same way."""
+    mine = inspect.signature(ours.__init__).parameters
+    for position, (name, parameter) in enumerate(
+        inspect.signature(theirs.__init__).parameters.items()
+    ):
+        if parameter.kind is parameter.VAR_KEYWORD:  # Deprecated aliases.
+            continue
+        assert name in mine, f"{ours.__name__} lacks {name}"
+        if parameter.kind is not parameter.KEYWORD_ONLY:
+            assert (list(mine).index(name), mine[name].kind) == (position, parameter.kind)
+        if parameter.default is not parameter.empty:
+            assert mine[name].default is not parameter.empty, f"{name} has no default"
