@@ -1,0 +1,293 @@
+"""Show the model only the tools that a turn needs."""
+
+import logging
+import unicodedata
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NotRequired, TypedDict
+
+from langchain.agents.middleware import AgentState, ModelCallResult, ModelRequest
+from langchain.agents.middleware.tool_selection import OnParsingFailure
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.exceptions import OutputParserException
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
+from langchain_core.tools import BaseTool, StructuredTool
+
+from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
+from langchain_middlewares._core.history import is_user_message, rounds
+from langchain_middlewares._core.log import record
+from langchain_middlewares._core.options import check_choice, check_count
+from langchain_middlewares._core.privacy import conceal
+from langchain_middlewares._core.side_calls import ask, resolve_model
+from langchain_middlewares._core.stack import StackMember, members, merge, notes, with_update
+from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of, names_option
+from langchain_middlewares.base import IO, ModelHandler
+
+DEFAULT_SYSTEM_PROMPT = (
+    "You pick tools for an assistant. Read the conversation and name every tool that it will "
+    "need to finish the user's latest request, later steps included. Do not answer the user."
+)
+MORE_TOOLS = "request_more_tools"
+
+_RECENT_USER_MESSAGES = 5
+_EARLIER_MESSAGE_CHARS = 2000
+_LARGEST_ENUM = 250  # Providers refuse schemas with much longer ones.
+
+
+class _Selection(TypedDict):
+    turn: str | None  # The id of the user's message.
+    tools: list[str] | None  # None stands for all.
+    offered: list[int]  # The count and checksum of the names that were chosen from.
+
+
+class _SelectorState(AgentState[Any]):
+    tool_selection: NotRequired[Annotated[dict[str, _Selection], PrivateStateAttr, merge]]
+
+
+class LLMToolSelectorMiddleware(StackMember):
+    """Has a model pick the tools for each turn, once, and hides the rest from the agent's model.
+
+    Args:
+        model: The model that picks. By default, the agent's.
+        system_prompt: Its instructions. The list of tools is appended.
+        max_tools: The most tools to take from one answer. If all fit, nothing is asked.
+        always_include: Tools that are always shown, and do not count towards `max_tools`.
+        max_retries: How often to ask again after an answer with no valid name.
+        on_parsing_failure: What to show without a usable answer: `"all"`, `"none"`, a list of
+            names, or a function from the last answer (or exception) to names. `"error"` raises.
+        allow_more_tools: Let the agent ask for hidden tools with `request_more_tools`.
+    """
+
+    state_schema = _SelectorState
+
+    def __init__(
+        self,
+        *,
+        model: str | BaseChatModel | None = None,
+        system_prompt: str = DEFAULT_SYSTEM_PROMPT,
+        max_tools: int | None = None,
+        always_include: Sequence[str | BaseTool] | None = None,
+        max_retries: int = 1,
+        on_parsing_failure: OnParsingFailure = "all",
+        allow_more_tools: bool = True,
+    ) -> None:
+        super().__init__()
+        if not isinstance(system_prompt, str):
+            raise TypeError(f"system_prompt must be text, got {type(system_prompt).__name__}")
+        check_count("max_tools", max_tools, optional=True)
+        check_count("max_retries", max_retries)
+        listed: list[str] = []
+        if isinstance(on_parsing_failure, str):
+            check_choice("on_parsing_failure", on_parsing_failure, ("all", "none", "error"))
+        elif not callable(on_parsing_failure):
+            on_parsing_failure = listed = names_option("on_parsing_failure", on_parsing_failure)
+        self.model = None if model is None else resolve_model(model)
+        self.system_prompt = system_prompt
+        self.max_tools = max_tools
+        self.always_include = names_option("always_include", always_include or ())
+        self.max_retries = max_retries
+        self.on_parsing_failure = on_parsing_failure
+        self.tools = [_more_tools()] if allow_more_tools else []
+        self._check_fallback = NameCheck(self.name, "on_parsing_failure", listed)
+
+    def describe(self, tool: BaseTool) -> str:
+        """Return what the selector reads about a tool. Override to shorten or enrich it."""
+        return " ".join(tool.description.split())
+
+    def recent_context(self, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
+        """Return what the selector reads: the user's last messages, and the replies between."""
+        recent: list[AnyMessage] = []
+        wanted = _RECENT_USER_MESSAGES
+        for message in reversed(messages):
+            if message.type == "human":
+                recent.append(message)
+                if not (wanted := wanted - 1):
+                    break
+            elif message.type == "ai" and recent and recent[-1].type == "human" and message.text:
+                recent.append(message)
+        return recent[::-1]
+
+    async def around_model(
+        self, request: ModelRequest[Any], handler: ModelHandler, io: IO
+    ) -> ModelCallResult[Any]:
+        """Narrow the tools to this turn's selection, making it first if need be."""
+        self._check_names(request)
+        candidates = self._candidates(request)
+        hidden: set[str] = set()
+        update = {}
+        if not self._all_fit(candidates):
+            stored = request.state.get("tool_selection", {}).get(self.name)  # type: ignore[attr-defined]
+            shared, key = notes(request.state), f"selection of {self.name}"
+            if key not in shared:
+                shared[key] = await self._selection(request, candidates, stored, io)
+            if shared[key] != stored:
+                update = {"tool_selection": {self.name: shared[key]}}
+            if shared[key]["tools"] is not None:
+                hidden = candidates.keys() - shared[key]["tools"]
+        hidden = hidden or {tool.name for tool in self.tools}
+        shown = [t for t in request.tools if isinstance(t, dict) or t.name not in hidden]
+        return with_update(await handler(request.override(tools=shown)), update)
+
+    def _check_names(self, request: ModelRequest[Any]) -> None:
+        tools = all_tools(request)
+        # Later in a turn, a missing tool was withdrawn and not misspelt.
+        if tools and _turn_begins(request):
+            self._check_fallback(tools)
+            present = set(map(name_of, tools))
+            if missing := [name for name in self.always_include if name not in present]:
+                raise MisconfiguredError(
+                    f"Tools in always_include not found in request: {missing}. "
+                    f"Available tools: {sorted(present - {MORE_TOOLS})}"
+                )
+
+    def _candidates(self, request: ModelRequest[Any]) -> dict[str, BaseTool]:
+        """Return the tools that may be hidden: not those that a prompt or setting relies on."""
+        kept = {*self.always_include, MORE_TOOLS, "write_todos"}
+        for member in members(request.state, StackMember):
+            kept.update(map(name_of, getattr(member, "tools", ())))
+        if isinstance(request.tool_choice, str | dict):
+            kept.add(name_of(request.tool_choice))
+        return {t.name: t for t in request.tools if not isinstance(t, dict) and t.name not in kept}
+
+    def _all_fit(self, tools: dict[str, BaseTool]) -> bool:
+        return len(tools) <= (self.max_tools or 0)
+
+    async def _selection(
+        self,
+        request: ModelRequest[Any],
+        candidates: dict[str, BaseTool],
+        stored: _Selection | None,
+        io: IO,
+    ) -> _Selection:
+        history = reversed(request.state["messages"])
+        turn = next((m.id for m in history if m.type == "human" and is_user_message(m)), None)
+        offered = [len(candidates), zlib.crc32(" ".join(sorted(candidates)).encode())]
+        if (
+            stored is None
+            or _turn_begins(request)
+            or turn not in (stored["turn"], None)  # None: a summary has replaced the message.
+            or (offered != stored["offered"] and offered[0] >= stored["offered"][0])  # New tools.
+        ):
+            names = await self._choose(request, candidates, io)
+            return {"turn": turn, "tools": names, "offered": offered}
+        if stored["tools"] is None or not (needs := _needs(request.state["messages"])):
+            return stored
+        rest = {name: tool for name, tool in candidates.items() if name not in stored["tools"]}
+        more = list(rest) if self._all_fit(rest) else await self._choose(request, rest, io, needs)
+        return {**stored, "tools": None if more is None else stored["tools"] + more}
+
+    async def _choose(
+        self, request: ModelRequest[Any], tools: dict[str, BaseTool], io: IO, needs: str = ""
+    ) -> list[str] | None:
+        context = self.recent_context(request.messages)
+        if needs:
+            context = [*context, HumanMessage(f"The assistant now lacks a tool for this: {needs}")]
+        if not context:
+            return None
+        prompt = [self._instructions(tools), *_dialogue(conceal(request.state, context))]
+        model = self.model or request.model
+        answer: Any = None
+        for _ in range(self.max_retries + 1):
+            try:
+                selector = model.with_structured_output(_answer_schema(list(tools)))
+                answer = await ask(io, request.state, selector, prompt, source="tool_selection")
+            except OutputParserException as error:
+                answer = error.llm_output
+            except Exception as error:
+                if must_propagate(error) or self.on_parsing_failure == "error":
+                    raise
+                return self._fall_back(error)
+            if (names := _valid_names(answer, tools)) is not None:
+                names = names[: self.max_tools]
+                record(self.name, "selected tools", selected=len(names), offered=len(tools))
+                return names
+        return self._fall_back(answer)
+
+    def _instructions(self, tools: dict[str, BaseTool]) -> SystemMessage:
+        limit = "" if self.max_tools is None else f" Name at most {self.max_tools}."
+        listing = "\n".join(f"- {name}: {self.describe(tool)}" for name, tool in tools.items())
+        return SystemMessage(
+            f"{self.system_prompt}\n\nPut the most useful tool first.{limit}\n\nTools:\n{listing}"
+        )
+
+    def _fall_back(self, answer: object) -> list[str] | None:
+        policy: str | list[str] | Callable[[Any], list[str]] = self.on_parsing_failure
+        if policy == "error":
+            raise ValueError(
+                f"{self.name}: selection model returned a malformed response after "
+                f"{self.max_retries} retries: {answer!r}"
+            )
+        cause = type(answer).__name__ if isinstance(answer, Exception) else "malformed"
+        record(self.name, "selection failed", logging.WARNING, cause=cause)
+        if isinstance(policy, str):
+            return None if policy == "all" else []
+        return names_option("on_parsing_failure", policy(answer) if callable(policy) else policy)
+
+
+def _more_tools() -> BaseTool:
+    """The call itself is the request: the next model step reads it from the history."""
+
+    def acknowledge(**_: Any) -> str:
+        return "Any tools that fit are now in your list. If you see none, there are none."
+
+    need = {"type": "string", "description": "What you need to do, in a sentence."}
+    return StructuredTool(
+        name=MORE_TOOLS,
+        description="You see only some of your tools. Call this when none of them fits the job.",
+        args_schema={"type": "object", "properties": {"need": need}, "required": ["need"]},
+        func=acknowledge,
+    )
+
+
+def _turn_begins(request: ModelRequest[Any]) -> bool:
+    return any(map(is_user_message, request.state["messages"][-1:]))
+
+
+def _needs(messages: Sequence[AnyMessage]) -> str:
+    """Return what the last step asked `request_more_tools` for."""
+    for message, results in rounds(messages):
+        answered = {id_ for id_, result in results.items() if result.status == "success"}
+        calls = [c for c in message.tool_calls if c["name"] == MORE_TOOLS and c["id"] in answered]
+        return "\n".join(str(call["args"].get("need") or "the next step") for call in calls)
+    return ""
+
+
+def _dialogue(messages: list[AnyMessage]) -> list[AnyMessage]:
+    """Keep the last message whole. Earlier ones become short text, with no tool calls to answer."""
+    half = _EARLIER_MESSAGE_CHARS // 2
+    earlier: list[AnyMessage] = []
+    for message in messages[:-1]:
+        text: str = message.text
+        text = text if len(text) <= 2 * half else f"{text[:half]} [...] {text[-half:]}"
+        if message.type != "ai":
+            earlier.append(HumanMessage(text or "[attachment]"))
+        elif earlier:  # Some providers want the user to speak first.
+            earlier.append(AIMessage(text))
+    return [*earlier, messages[-1]]
+
+
+def _answer_schema(names: list[str]) -> dict[str, Any]:
+    name = {"type": "string", "enum": names} if len(names) <= _LARGEST_ENUM else {"type": "string"}
+    return {
+        "title": "ToolSelectionResponse",
+        "description": "The names of the chosen tools.",
+        "type": "object",
+        "properties": {"tools": {"type": "array", "items": name}},
+        "required": ["tools"],
+    }
+
+
+def _valid_names(answer: object, tools: dict[str, BaseTool]) -> list[str] | None:
+    """Return the real tools that an answer names, or None if it is of no use."""
+    named = answer.get("tools") if isinstance(answer, dict) else None
+    if not isinstance(named, list):
+        return None
+    known = {_loosely(name): name for name in tools}
+    found = (n if n in tools else known.get(_loosely(n)) for n in map(str, named))
+    valid = list(dict.fromkeys(filter(None, found)))
+    return valid if valid or not named else None
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip().casefold()
