@@ -1,10 +1,23 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
+from langchain_middlewares._core import io
+from tests import servers
 from tests.openai_server import OpenAIServer
-from tests.support import Runner
+from tests.support import Runner, Shop
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_vocabulary_download(tmp_path_factory):
+    if data := os.environ.get("TEST_DATA_DIR"):
+        cache = Path(data, "tiktoken")
+    else:  # tiktoken fails on a folder in place of its cached file, and never tries to download.
+        cache = tmp_path_factory.mktemp("tiktoken")
+        (cache / "fb374d419588a4632f3f557e76b4b70aebbca790").mkdir()
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(cache)
 
 
 @pytest.fixture(params=["invoke", "ainvoke"])
@@ -36,3 +49,41 @@ def need():
 def data_dir(need):
     """The folder with `tiktoken/` vocabularies and labelled `pii/` texts."""
     return Path(need(os.environ.get("TEST_DATA_DIR"), "TEST_DATA_DIR"))
+
+
+@pytest.fixture
+def shop():
+    return Shop()
+
+
+@pytest.fixture(params=[list, lambda items: items[::-1]], ids=["listed", "reversed"])
+def order(request):
+    """Runs the test with a middleware list as written, and reversed."""
+    return request.param
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that middlewares asked to sleep. Nothing really sleeps."""
+    asked = []
+
+    async def sleep(seconds):
+        asked.append(seconds)
+
+    for effects in (io.BLOCKING, io.SUSPENDING):
+        monkeypatch.setattr(effects, "sleep", sleep)
+    return asked
+
+
+@pytest.fixture(scope="session")
+def redis_url(need):
+    need(shutil.which("redis-server"), "redis-server")
+    with servers.redis_server() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def postgres_url(need):
+    need(servers.postgres_programs(), "a Postgres server")
+    with servers.postgres_server() as url:
+        yield url

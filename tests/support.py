@@ -3,7 +3,12 @@
 import asyncio
 import inspect
 
+from langchain.agents import create_agent
+from langchain.agents import middleware as langchain_middleware
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 
 class Runner:
@@ -75,3 +80,51 @@ def assert_takes_arguments_of(ours, theirs):
             assert (list(mine).index(name), mine[name].kind) == (position, parameter.kind)
         if parameter.default is not parameter.empty:
             assert mine[name].default is not parameter.empty, f"{name} has no default"
+
+
+def decide(*decisions):
+    """Resume a batched review. A decision is a dict, or just its type."""
+    listed = [{"type": d} if isinstance(d, str) else d for d in decisions]
+    return Command(resume={"decisions": listed})
+
+
+def stopped_by(result):
+    return result["messages"][-1].response_metadata.get("stopped_by")
+
+
+class Shop:
+    """Tools that record each time that they really run, and an agent over them."""
+
+    def __init__(self):
+        self.ran = []
+
+        @tool
+        def lookup(order: int) -> str:
+            """Look an order up."""
+            self.ran.append(("lookup", order))
+            return f"order {order} is late"
+
+        @tool
+        def refund(amount: int) -> str:
+            """Refund an amount."""
+            self.ran.append(("refund", amount))
+            return f"refunded {amount}"
+
+        @tool
+        def delete_user(user: str) -> str:
+            """Delete a user."""
+            self.ran.append(("delete_user", user))
+            return "deleted"
+
+        self.tools = [lookup, refund, delete_user]
+
+    def agent(self, model, *middleware, **options):
+        options = {"tools": self.tools, "checkpointer": InMemorySaver(), **options}
+        return create_agent(model, middleware=middleware, **options)
+
+
+def node_hook(name, function):
+    """Someone else's node hook, on LangChain's decorator, that may jump anywhere."""
+    jumps = ["tools", "end"] if name == "before_model" else ["tools", "model", "end"]
+    decorator = getattr(langchain_middleware, name)(can_jump_to=jumps, name=f"foreign_{name}")
+    return decorator(lambda state, runtime: function(state))

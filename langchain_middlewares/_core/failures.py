@@ -13,6 +13,9 @@ from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 ErrorFilter = type[Exception] | tuple[type[Exception], ...] | Callable[[Exception], bool]
 
+FAILURE_NOTE = "model_failure"
+"""In a step's notes: the error that an inner layer turned into a closing message."""
+
 _TRANSIENT_CLIENT_STATUSES = (408, 409, 425, 429)
 _PERMANENT_ERRORS = (
     FileNotFoundError,

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
+from uuid import uuid4
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import (
@@ -16,6 +17,8 @@ from langchain_core.messages import (
 from langgraph.types import Command
 
 from langchain_middlewares._core.stack import notes
+
+ResultT = TypeVar("ResultT")
 
 NOT_RUN = "not_run"
 """In a result's `response_metadata`: the middleware that answered in place of the tool."""
@@ -44,6 +47,14 @@ def is_user_message(message: BaseMessage) -> bool:
     return message.type == "human" and "lc_source" not in message.additional_kwargs
 
 
+def current_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    """Return what follows the user's last message."""
+    for position in range(len(messages), 0, -1):
+        if is_user_message(messages[position - 1]):
+            return messages[position:]
+    return messages
+
+
 def rounds(messages: Sequence[BaseMessage]) -> Iterator[tuple[AIMessage, dict[Any, ToolMessage]]]:
     """Yield each AI message with its results by call id, newest first."""
     results: dict[Any, ToolMessage] = {}
@@ -55,6 +66,29 @@ def rounds(messages: Sequence[BaseMessage]) -> Iterator[tuple[AIMessage, dict[An
             results = {}
 
 
+def rounds_since(
+    messages: Sequence[BaseMessage], message_id: str | None
+) -> list[tuple[AIMessage, dict[Any, ToolMessage]]]:
+    """Return the rounds from the newest back to that of one AI message, or all for `None`.
+
+    If another middleware has removed or replaced that message, the newest round stands for it.
+    """
+    found = []
+    for message, results in rounds(messages):
+        found.append((message, results))
+        if message_id and message.id == message_id:
+            return found
+    return found[:1] if message_id else found
+
+
+def last_ai_id(messages: Sequence[BaseMessage]) -> str | None:
+    """Return the id of the last AI message, giving it one if the graph has yet to."""
+    for message, _ in rounds(messages):
+        message.id = message.id or str(uuid4())
+        return message.id
+    return None
+
+
 def open_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
     """Return the last AI message's calls that have no result yet."""
     for message, results in rounds(messages):
@@ -62,25 +96,27 @@ def open_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
     return []
 
 
-def map_results(result: Any, change: Callable[[ToolMessage], ToolMessage]) -> Any:
+def map_results(result: ResultT, change: Callable[[ToolMessage], ToolMessage]) -> ResultT:
     """Apply `change` to each tool message in what a tool returned: a message, command or list."""
+    changed: Any = result
     if isinstance(result, ToolMessage):
-        return change(result)
-    if isinstance(result, list):
-        return [map_results(item, change) for item in result]
-    if isinstance(result, Command) and isinstance(result.update, dict):
-        if messages := result.update.get("messages"):
-            listed = convert_to_messages(messages if isinstance(messages, list) else [messages])
-            return replace(
-                result, update={**result.update, "messages": map_results(listed, change)}
-            )
-        return result
-    return result
+        changed = change(result)
+    elif isinstance(result, list):
+        changed = [map_results(item, change) for item in result]
+    elif (
+        isinstance(result, Command)
+        and isinstance(update := result.update, dict)
+        and "messages" in update
+    ):
+        messages = update["messages"]
+        listed = convert_to_messages(messages if isinstance(messages, list) else [messages])
+        changed = replace(result, update={**update, "messages": map_results(listed, change)})
+    return cast(ResultT, changed)
 
 
 def no_result(call: ToolCall) -> ToolMessage:
     """Answer a call that an earlier run left open."""
-    return tool_error(call, "This call has no result: the run ended first. It may not have run.")
+    return tool_error(call, "This call was not run, or did not finish: the run ended first.")
 
 
 def is_valid(messages: Sequence[Any]) -> bool:

@@ -9,7 +9,7 @@ from langgraph.constants import TAG_NOSTREAM
 
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.stack import State
-from langchain_middlewares._core.usage import metered
+from langchain_middlewares._core.usage import metered, require_budget
 
 T = TypeVar("T")
 
@@ -30,6 +30,7 @@ async def ask(io: IO, state: State, model: Runnable[Any, T], prompt: Any, *, sou
 
     Build `prompt` from messages that have been through `privacy.conceal`.
     """
+    await require_budget(state, io)
     with metered(state):
         return await io.invoke(
             model, prompt, {"tags": [TAG_NOSTREAM], "metadata": {SOURCE_KEY: source}}

@@ -1,0 +1,107 @@
+"""An allowance for each user or tenant over a time window, shared by all their threads."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from langchain_middlewares._core.failures import GuardError, MisconfiguredError
+from langchain_middlewares._core.options import check_count, check_number
+from langchain_middlewares.budget.spend import Spend
+
+_MICRO = 1_000_000  # The store counts whole numbers.
+
+
+class QuotaUnavailableError(GuardError):
+    """The quota's store cannot be reached, so nothing more may be spent."""
+
+
+class Quota:
+    """Tokens or US dollars that one key may spend in a window, which starts at its first call.
+
+    Args:
+        key: The field of the runtime context that names the user or tenant, or a function from
+            the context to that name.
+        tokens: Tokens allowed in a window.
+        cost: Dollars allowed in a window.
+        per: The window, such as `"minute"`, `"6 hours"`, `"day"` or `"month"`.
+        storage: A `limits` storage URI. The default counts in this process alone; use
+            `"redis://host:6379"` across workers.
+        name: Quotas of one name, size and window in one store share their counts.
+    """
+
+    def __init__(
+        self,
+        *,
+        key: str | Callable[[Any], object],
+        tokens: int | None = None,
+        cost: float | None = None,
+        per: str = "day",
+        storage: str = "memory://",
+        name: str | None = None,
+    ) -> None:
+        from limits import parse
+        from limits.storage import storage_from_string
+        from limits.strategies import FixedWindowRateLimiter
+
+        if tokens is None and cost is None:
+            raise ValueError("A quota needs tokens, cost or both.")
+        if not isinstance(key, str) and not callable(key):
+            raise TypeError(f"key must be a field name or a function, got {key!r}")
+        check_count("tokens", tokens, 1, optional=True)
+        check_number("cost", cost, 1 / _MICRO, optional=True)
+        self.key, self.tokens, self.cost, self.per = key, tokens, cost, per
+        self.name = name or (key if isinstance(key, str) else "quota")
+        sizes = {"tokens": tokens, "cost": cost and round(cost * _MICRO)}
+        try:
+            self._windows = {unit: parse(f"{n}/{per}") for unit, n in sizes.items() if n}
+        except ValueError:
+            raise ValueError(
+                f"per must be a span such as 'day' or '6 hours', got {per!r}"
+            ) from None
+        # redis-py would otherwise wait for ever on a server that has stopped answering.
+        options: dict[str, Any] = {"socket_timeout": 5} if storage.startswith("redis") else {}
+        store: Any = storage_from_string(storage, **options)
+        self._limiter = FixedWindowRateLimiter(store)
+
+    def left(self, context: Any) -> dict[str, float]:
+        """Return the `"tokens"` and `"cost"` that this context's key has left in its window."""
+        owner = self._owner(context)
+        with self._failing_closed():
+            return {
+                unit: self._limiter.get_window_stats(window, *owner, unit).remaining
+                / (_MICRO if unit == "cost" else 1)
+                for unit, window in self._windows.items()
+            }
+
+    def charge(self, context: Any, spend: Spend) -> None:
+        """Record a spend, even one that goes past the limit."""
+        owner = self._owner(context)
+        amounts = {"tokens": spend["tokens"], "cost": math.ceil(spend["cost"] * _MICRO)}
+        with self._failing_closed():
+            for unit, window in self._windows.items():
+                if amounts[unit]:
+                    self._limiter.hit(window, *owner, unit, cost=amounts[unit])
+
+    def _owner(self, context: Any) -> tuple[str, str]:
+        if callable(self.key):
+            owner = self.key(context)
+        elif isinstance(context, Mapping):
+            owner = context.get(self.key)
+        else:
+            owner = getattr(context, self.key, None)
+        if owner is None or owner == "":
+            raise MisconfiguredError(
+                f"The quota {self.name!r} found no key in the runtime context. "
+                "Pass one with invoke(..., context=...)."
+            )
+        return self.name, str(owner)
+
+    @contextmanager
+    def _failing_closed(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise QuotaUnavailableError(
+                f"The store of the quota {self.name!r} failed with {type(error).__name__}."
+            ) from error

@@ -1,0 +1,5 @@
+"""A person's approval for tool calls."""
+
+from langchain_middlewares.human_in_the_loop.middleware import HumanInTheLoopMiddleware
+
+__all__ = ["HumanInTheLoopMiddleware"]

@@ -1,0 +1,149 @@
+"""Noticing an agent that goes round in circles."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NotRequired
+
+from langchain.agents.middleware import (
+    AgentState,
+    ModelCallResult,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.runtime import Runtime
+
+from langchain_middlewares._core import stopping
+from langchain_middlewares._core.failures import GuardError
+from langchain_middlewares._core.history import last_ai_id, rounds, with_valid_history
+from langchain_middlewares._core.log import record
+from langchain_middlewares._core.options import check_choice, check_count, check_text
+from langchain_middlewares._core.stack import StackMember, State, with_update
+from langchain_middlewares._core.tool_names import NameCheck, all_tools, names_option
+from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
+
+_KEY = "loop_detection"
+_NUDGE = (
+    "You are repeating the same tool calls and getting the same results. "
+    "Try something different, or answer with what you have."
+)
+_GRACE = 2  # Rounds between the nudge and the stop.
+
+
+class LoopDetectedError(GuardError):
+    """The agent kept repeating its tool calls after a nudge."""
+
+
+class _Recent(AgentState[Any]):
+    loop_detection: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+
+
+class LoopDetectionMiddleware(StackMember):
+    """Nudges a model that repeats its calls to the same results, and ends the run if it goes on.
+
+    Args:
+        repeats: Identical rounds in a row that earn a nudge. A longer cycle earns one when it has
+            gone round twice and spans this many rounds. Two more rounds end the run.
+        max_cycle: The longest cycle to look for, in rounds.
+        ignore_tools: Tools that may repeat freely, such as one that waits.
+        nudge: What the model is told.
+        exit_behavior: `"end"` adds a closing message, `"error"` raises `LoopDetectedError`, and
+            `"answer"` has the model answer without tools.
+        message: The closing message.
+    """
+
+    state_schema = _Recent
+
+    def __init__(
+        self,
+        *,
+        repeats: int = 3,
+        max_cycle: int = 4,
+        ignore_tools: Sequence[BaseTool | str] = (),
+        nudge: str = _NUDGE,
+        exit_behavior: Literal["end", "error", "answer"] = "end",
+        message: str = "Stopped: the same tool calls kept giving the same results.",
+    ) -> None:
+        super().__init__()
+        check_count("repeats", repeats, 2)
+        check_count("max_cycle", max_cycle, 1)
+        check_text("nudge", nudge)
+        check_text("message", message)
+        check_choice("exit_behavior", exit_behavior, ("end", "error", "answer"))
+        self.repeats = repeats
+        self.max_cycle = max_cycle
+        self.ignore_tools = names_option("ignore_tools", ignore_tools)
+        self.nudge = nudge
+        self.exit_behavior = exit_behavior
+        self.message = message
+        self._check_names = NameCheck(self.name, "ignore_tools", self.ignore_tools)
+
+    def fingerprint(self, call: ToolCall, result: ToolMessage) -> str:
+        """Return text that is equal for calls that are the same. Override it to drop timestamps."""
+        text = json.dumps([call["name"], call["args"], result.content], sort_keys=True, default=str)
+        return text.replace(f"id {call['id']}", "")  # A rejection quotes the call's id.
+
+    def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        """Start afresh: a user may ask for the same thing again."""
+        return {_KEY: {"seen": last_ai_id(state["messages"]), "recent": [], "stops": 0}}
+
+    async def around_model(
+        self, request: ModelRequest[Any], handler: ModelHandler, io: IO
+    ) -> ModelCallResult[Any]:
+        """Add the last round to the record, and act on a repeat."""
+        self._check_names(all_tools(request))
+        request = with_valid_history(request)
+        memory = self._remember(request.state)
+        excess = self._rounds_past_nudge(memory["recent"])
+        if excess < 0:
+            response = await handler(request)
+        elif excess < _GRACE:
+            record(self.name, "nudge")
+            response = await handler(stopping.with_notice(request, self.nudge, "loop_detection"))
+        else:
+            record(self.name, "loop stopped")
+            if stopping.must_raise(self.exit_behavior, memory["stops"]):
+                raise LoopDetectedError(self.message)
+            memory["stops"] += 1
+            if self.exit_behavior == "answer":
+                response = await handler(stopping.for_last_answer(request))
+                response = stopping.as_last_answer(response, self.name, self.message)
+            else:
+                response = stopping.stop_after(ModelResponse([]), self.name, self.message)
+        return with_update(response, {_KEY: memory})
+
+    async def around_tool(
+        self, request: ToolCallRequest, handler: ToolHandler, io: IO
+    ) -> ToolResult:
+        """Do nothing. With a tool hook, even an agent with no tools ends on a plain message."""
+        return await handler(request)
+
+    def _remember(self, state: State) -> dict[str, Any]:
+        """Digests live in state, because a summary may remove the rounds themselves."""
+        memory = {"seen": None, "recent": [], "stops": 0, **state.get(_KEY, {})}
+        message, results = next(rounds(state["messages"]), (None, {}))
+        if message is None or message.id == memory["seen"]:
+            return memory
+        prints = sorted(
+            self.fingerprint(call, results[call["id"]])
+            for call in message.tool_calls
+            if call["id"] in results and call["name"] not in self.ignore_tools
+        )
+        if prints:
+            digest = hashlib.blake2b(json.dumps(prints).encode(), digest_size=8).hexdigest()
+            needed = max(self.repeats, 2 * self.max_cycle) + _GRACE
+            memory["recent"] = [*memory["recent"], digest][-needed:]
+        return {**memory, "seen": message.id}
+
+    def _rounds_past_nudge(self, recent: list[str]) -> int:
+        excess = -1
+        for cycle in range(1, self.max_cycle + 1):
+            span = cycle
+            while span < len(recent) and recent[-span - 1] == recent[-span - 1 + cycle]:
+                span += 1
+            excess = max(excess, span - max(self.repeats, 2 * cycle))
+        return excess

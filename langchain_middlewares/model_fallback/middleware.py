@@ -1,0 +1,110 @@
+"""Trying each model in turn."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from langchain.agents.middleware import ModelCallResult, ModelRequest
+from langchain_core.language_models import BaseChatModel
+
+from langchain_middlewares._core.failures import (
+    FAILURE_NOTE,
+    ErrorFilter,
+    error_filter,
+    is_outage,
+    must_propagate,
+)
+from langchain_middlewares._core.log import record
+from langchain_middlewares._core.options import check_count, check_number
+from langchain_middlewares._core.side_calls import resolve_model
+from langchain_middlewares._core.stack import StackMember, notes
+from langchain_middlewares.base import IO, ModelHandler
+from langchain_middlewares.model_fallback.breaker import Breaker
+from langchain_middlewares.model_fallback.portable import for_model
+
+
+class ModelFallbackMiddleware(StackMember):
+    """Tries other models when the agent's model fails, and skips a model that is down.
+
+    Args:
+        first_model: The first model to fall back to.
+        *additional_models: Further ones, in order.
+        fallback_on: Exception classes or a predicate. Any other error is raised at once.
+        breaker_threshold: Outage errors in a row after which a model is skipped, or `None`.
+        breaker_cooldown: Seconds until a skipped model is probed again.
+    """
+
+    def __init__(
+        self,
+        first_model: str | BaseChatModel,
+        *additional_models: str | BaseChatModel,
+        fallback_on: ErrorFilter = (Exception,),
+        breaker_threshold: int | None = 3,
+        breaker_cooldown: float = 30.0,
+    ) -> None:
+        super().__init__()
+        check_count("breaker_threshold", breaker_threshold, 1, optional=True)
+        check_number("breaker_cooldown", breaker_cooldown)
+        self._accepts = error_filter("fallback_on", fallback_on)
+        self._breaker = Breaker(breaker_threshold, breaker_cooldown)
+        self.fallback_on = fallback_on
+        self.models = [resolve_model(model) for model in (first_model, *additional_models)]
+
+    def should_fall_back(self, error: Exception) -> bool:
+        """Decide whether `error` moves on to the next model. By default, `fallback_on` decides."""
+        return self._accepts(error)
+
+    def candidates(self, request: ModelRequest[Any]) -> Sequence[BaseChatModel]:
+        """Return the models to try, best first."""
+        return [request.model, *self.models]
+
+    async def around_model(
+        self, request: ModelRequest[Any], handler: ModelHandler, io: IO
+    ) -> ModelCallResult[Any]:
+        """Return the first answer, or raise the last error with the others as its cause."""
+        shared = notes(request.state)
+        shared.pop(FAILURE_NOTE, None)
+        errors: list[Exception] = []
+        response = None
+        for model in self._healthy_first(self.candidates(request)):
+            if model is not request.model:
+                cause = type(errors[-1]).__name__ if errors else "skipped"
+                record(self.name, "fallback", model=_label(model), after=cause)
+            try:
+                response = await handler(
+                    request if model is request.model else for_model(request, model)
+                )
+            except Exception as raised:
+                if must_propagate(raised):
+                    raise
+                response, error = None, raised
+            else:
+                # A retry inside us with on_failure="continue" has made a message of its error.
+                if FAILURE_NOTE not in shared:
+                    self._breaker.succeeded(model)
+                    return response
+                error = shared.pop(FAILURE_NOTE)
+            errors.append(error)
+            if not self.should_fall_back(error):
+                break
+            if is_outage(error) and self._breaker.failed(model):
+                record(self.name, "circuit opened", logging.WARNING, model=_label(model))
+        if response:
+            return response
+        *earlier, last = errors
+        if earlier := [error for error in earlier if error is not last]:
+            raise last from ExceptionGroup("The models tried before also failed", earlier)
+        raise last
+
+    def _healthy_first(self, models: Sequence[BaseChatModel]) -> Iterator[BaseChatModel]:
+        skipped = []
+        for model in models:
+            if self._breaker.allows(model):
+                yield model
+            else:
+                skipped.append(model)
+        yield from skipped
+
+
+def _label(model: BaseChatModel) -> str:
+    return str(getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__))
