@@ -3,16 +3,21 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future
-from contextvars import Context, copy_context
+from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial
-from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 SyncHandler = Callable[[Any], Any]
 AsyncHandler = Callable[[Any], Awaitable[Any]]
+# Futures rewrite some exceptions and hang on StopIteration, so results and errors cross as pairs.
+Outcome = tuple[Any, BaseException | None]
+
+# How many async hooks are waiting on this code, each perhaps blocking its loop to do so.
+_depth: ContextVar[int] = ContextVar("async_hook_depth", default=0)
+_loop_lock = threading.Lock()
 
 
 def _settle(outcome: Future[T], context: Context, work: Callable[[], T]) -> None:
@@ -30,75 +35,94 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     return outcome
 
 
+def _unpacked(outcome: Outcome) -> Any:
+    result, error = outcome
+    if error is not None:
+        raise error
+    return result
+
+
+async def _await_thread(work: Callable[[], Any]) -> Any:
+    def attempt() -> Outcome:
+        try:
+            return work(), None
+        except BaseException as error:
+            return None, error
+
+    return _unpacked(await asyncio.wrap_future(in_thread(attempt)))
+
+
+def _wait_on_loop(work: Callable[[], Awaitable[Any]], loop: asyncio.AbstractEventLoop) -> Any:
+    async def attempt() -> Outcome:
+        try:
+            return await work(), None
+        except BaseException as error:  # SystemExit in a task would stop the whole loop.
+            return None, error
+
+    running = asyncio.run_coroutine_threadsafe(attempt(), loop)
+    try:
+        outcome = running.result()
+    except CancelledError:
+        # Unlike this one, asyncio's passes through a hook's `except Exception`.
+        raise asyncio.CancelledError from None
+    finally:
+        running.cancel()
+    return _unpacked(outcome)
+
+
 async def await_sync_hook(hook: Callable[[SyncHandler], T], handler: AsyncHandler) -> T:
     """Run `hook` on a thread, while its calls to `handler` run on this event loop."""
     loop = asyncio.get_running_loop()
-    calls: list[Future[Any]] = []
-    cancelled = threading.Event()
+    calls: list[Any] = []
+    over = threading.Event()
 
     async def call(request: Any) -> Any:
-        if cancelled.is_set():
+        if over.is_set():
             raise asyncio.CancelledError
+        calls.append(asyncio.current_task())
         return await handler(request)
 
     def blocking_handler(request: Any) -> Any:
-        if cancelled.is_set():
+        if over.is_set():
             raise asyncio.CancelledError
-        calls.append(pending := asyncio.run_coroutine_threadsafe(call(request), loop))
-        try:
-            return pending.result()
-        except CancelledError:
-            # Unlike this one, asyncio's passes through the hook's `except Exception`.
-            raise asyncio.CancelledError from None
+        return _wait_on_loop(partial(call, request), loop)
 
     try:
-        return await asyncio.wrap_future(in_thread(partial(hook, blocking_handler)))
+        result: T = await _await_thread(partial(hook, blocking_handler))
+        return result
     finally:
-        cancelled.set()
-        for pending in calls:
-            pending.cancel()
+        over.set()
+        if cancelled := [task for task in calls if task.cancel()]:
+            await asyncio.wait(cancelled)  # A tool's cleanup ends before the run does.
 
 
 @cache
-def _background_loop(_process_id: int) -> asyncio.AbstractEventLoop:
-    # One lasting loop a process, because async clients bind to the loop that first used them.
+def _background_loop(_process_id: int, _depth: int) -> asyncio.AbstractEventLoop:
+    # Lasting loops, because async clients bind to the loop that first used them.
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="async-hooks", daemon=True).start()
     return loop
 
 
-_loop_lock = threading.Lock()
-
-
 def run_async_hook(
-    hook: Callable[[AsyncHandler], Coroutine[Any, Any, T]], handler: SyncHandler | None = None
+    hook: Callable[[AsyncHandler], Awaitable[T]], handler: SyncHandler | None = None
 ) -> T:
-    """Run `hook` on a background loop, while its calls to `handler` run on this thread."""
+    """Run `hook` on a background loop, and each of its calls to `handler` on a thread."""
+    depth = _depth.get()
     with _loop_lock:
-        loop = _background_loop(os.getpid())
-    jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        loop = _background_loop(os.getpid(), depth)
+
+    def call(request: Any) -> Any:
+        assert handler is not None
+        _depth.set(depth)  # The hook is awaiting, so the hooks inside it can share its loop.
+        return handler(request)
 
     async def async_handler(request: Any) -> Any:
-        assert handler is not None
-        outcome: Future[Any] = Future()
-        jobs.put(partial(_settle, outcome, copy_context(), partial(handler, request)))
-        return await asyncio.wrap_future(outcome)
+        return await _await_thread(partial(call, request))
 
-    async def guarded() -> tuple[Any, BaseException | None]:
-        try:
-            return await hook(async_handler), None
-        except BaseException as error:  # SystemExit in a task would stop the shared loop.
-            return None, error
+    async def start() -> T:
+        _depth.set(depth + 1)
+        return await hook(async_handler)
 
-    running = asyncio.run_coroutine_threadsafe(guarded(), loop)
-    running.add_done_callback(lambda _: jobs.put(None))
-    try:
-        while job := jobs.get():
-            job()
-    finally:
-        running.cancel()
-    result: T
-    result, error = running.result()
-    if error:
-        raise error
+    result: T = _wait_on_loop(start, loop)
     return result

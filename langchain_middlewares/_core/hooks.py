@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial, wraps
 from typing import Any
 
@@ -15,6 +16,7 @@ Hook = Callable[..., Any]
 
 NODE_HOOKS = ("before_agent", "before_model", "after_model", "after_agent")
 WRAP_HOOKS = {"wrap_model_call": "around_model", "wrap_tool_call": "around_tool"}
+JUMPS = ("model", "tools", "end")
 
 
 def complete_hooks(cls: type, base: type) -> None:
@@ -24,7 +26,10 @@ def complete_hooks(cls: type, base: type) -> None:
             _install(cls, name, *_node_pair(cls, name, *found[:2]))
     for name, body_name in WRAP_HOOKS.items():
         if found := _newest(cls, base, name, body_name):
-            _install(cls, name, *_wrap_pair(*found))
+            pair = _wrap_pair(*found)
+            _install(cls, name, *pair)
+            if not found[2]:
+                setattr(cls, body_name, _body_of(*pair))
 
 
 def _newest(cls: type, base: type, name: str, body_name: str = "") -> tuple[Any, Any, Any] | None:
@@ -32,7 +37,7 @@ def _newest(cls: type, base: type, name: str, body_name: str = "") -> tuple[Any,
     for owner in cls.__mro__:
         if owner in (base, AgentMiddleware):
             continue
-        sync, async_, body = (vars(owner).get(key) for key in (name, f"a{name}", body_name))
+        sync, async_, body = (_method(owner, key) for key in (name, f"a{name}", body_name))
         if sync or async_ or body:
             if owner is not cls and issubclass(owner, base):
                 return None
@@ -40,6 +45,28 @@ def _newest(cls: type, base: type, name: str, body_name: str = "") -> tuple[Any,
                 return None, async_ or sync, body
             return sync, async_, body
     return None
+
+
+def _method(owner: type, key: str) -> Any:
+    """Return what `owner` itself defines as `key`, as a function that takes `self`."""
+    form = vars(owner).get(key)
+    if not isinstance(form, staticmethod | classmethod):
+        return form
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return form.__get__(self, type(self))(*args, **kwargs)
+
+    async def amethod(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return await method(self, *args, **kwargs)
+
+    bound = getattr(owner, key)
+    adapted: Any = wraps(bound)(amethod if inspect.iscoroutinefunction(bound) else method)
+    # LangGraph reads the signature to learn whether to pass `runtime`.
+    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    adapted.__signature__ = inspect.Signature(
+        [first, *inspect.signature(bound).parameters.values()]
+    )
+    return adapted
 
 
 def _install(cls: type, name: str, sync: Hook, async_: Hook) -> None:
@@ -66,6 +93,17 @@ def _wrap_pair(sync: Any, async_: Any, body: Any) -> tuple[Hook, Hook]:
     return from_body, afrom_body
 
 
+def _body_of(sync: Hook, async_: Hook) -> Hook:
+    """Let a subclass's `super().around_*` reach the wrap hooks that its parent defines."""
+
+    async def body(self: Any, request: Any, handler: Any, io: Any) -> Any:
+        if io is BLOCKING:
+            return sync(self, request, lambda inner: run_sync(handler(inner)))
+        return await async_(self, request, handler)
+
+    return body
+
+
 def _node_pair(cls: type, name: str, sync: Any, async_: Any) -> tuple[Hook, Hook]:
     jumps = _declared_jumps(cls, name)
 
@@ -89,8 +127,14 @@ def _node_pair(cls: type, name: str, sync: Any, async_: Any) -> tuple[Hook, Hook
 
 def _declared_jumps(cls: type, name: str) -> list[str]:
     """Any hook may end the run, and an override may jump wherever its parents could."""
-    forms = [vars(owner).get(key) for owner in cls.__mro__ for key in (name, f"a{name}")]
-    jumps = {"end"}.union(*(getattr(form, "__can_jump_to__", ()) for form in forms))
+    forms = [_method(owner, key) for owner in cls.__mro__ for key in (name, f"a{name}")]
+    jumps = {"end"}
+    for declared in (getattr(form, "__can_jump_to__", ()) for form in forms):
+        if not set(declared) <= set(JUMPS):
+            raise ValueError(
+                f"{cls.__name__}.{name}: can_jump_to takes a list of {JUMPS}, got {declared!r}"
+            )
+        jumps.update(declared)
     # LangChain routes "end" to the after_agent hooks, which would then run for ever.
     return sorted(jumps - {"end"} if name == "after_agent" else jumps)
 
@@ -100,12 +144,20 @@ def _checked(middleware: Any, name: str, result: Any) -> Any:
     target = update.get("jump_to") if isinstance(update, Mapping) else None
     if target is None or target in getattr(type(middleware), name).__can_jump_to__:
         return result
-    if target == "end":
-        return {key: value for key, value in update.items() if key != "jump_to"}
-    fix = (
-        f"Declare it: @hook_config(can_jump_to=[{target!r}]) on a method, "
-        f"or @{name}(can_jump_to=[{target!r}]) on a function."
-        if target in ("model", "tools")
-        else "can_jump_to and jump_to take 'model', 'tools' or 'end'."
+    if target == "end":  # From after_agent, where the run is ending anyway.
+        rest = {key: value for key, value in update.items() if key != "jump_to"}
+        return replace(result, update=rest) if isinstance(result, Command) else rest
+    raise ValueError(
+        f"{middleware.name}.{name} returned an undeclared jump to {target!r}. "
+        + jump_advice(name, target)
     )
-    raise ValueError(f"{middleware.name}.{name} returned an undeclared jump to {target!r}. {fix}")
+
+
+def jump_advice(hook: str, target: object) -> str:
+    """Say how to make a jump to `target` work."""
+    if target not in JUMPS:
+        return "can_jump_to and jump_to take 'model', 'tools' or 'end'."
+    return (
+        f"Declare it: @hook_config(can_jump_to=[{target!r}]) on a method, "
+        f"or @{hook}(can_jump_to=[{target!r}]) on a function."
+    )
