@@ -1,0 +1,211 @@
+"""From type names to matches, and to the part of an unfinished text that may yet become one."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from langchain.agents.middleware import PIIMatch
+
+from langchain_middlewares.pii import addresses, credentials, numbers, phones, presidio
+from langchain_middlewares.pii.errors import MAX_CHARACTERS, PIIScanError
+from langchain_middlewares.pii.text import UNFINISHED_ESCAPE, Text, compiled
+
+LONGEST_UNKNOWN_VALUE = 128
+"""How much of a stream is held back for a detector whose values have no known shape."""
+
+_PATTERN_SECONDS = 10
+
+
+class Format(NamedTuple):
+    """How to find one type. `shape` matches a value and all after it that decides the matter."""
+
+    find: Callable[..., Iterable[tuple[int, int]]]
+    shape: str | None = None
+    uses_presidio: bool = True
+
+
+# Of two types that claim the same span, the earlier wins.
+FORMATS = {
+    "secret": Format(credentials.secrets, credentials.SECRET_SHAPE, uses_presidio=False),
+    "email": Format(addresses.emails, addresses.EMAIL_SHAPE, uses_presidio=False),
+    "ip": Format(addresses.ip_addresses, addresses.HEX_SHAPE, uses_presidio=False),
+    "mac_address": Format(addresses.mac_addresses, addresses.HEX_SHAPE, uses_presidio=False),
+    "url": Format(addresses.urls, addresses.URL_SHAPE, uses_presidio=False),
+    "iban": Format(numbers.ibans, numbers.IBAN_SHAPE),
+    "kr_rrn": Format(numbers.kr_rrns, numbers.NUMBER_SHAPE),
+    "kr_frn": Format(numbers.kr_frns, numbers.NUMBER_SHAPE),
+    "credit_card": Format(numbers.credit_cards, numbers.CARD_SHAPE),
+    "us_ssn": Format(numbers.us_ssns, numbers.NUMBER_SHAPE),
+    "kr_brn": Format(numbers.kr_brns, numbers.NUMBER_SHAPE),
+    "kr_passport": Format(numbers.kr_passports, numbers.PASSPORT_SHAPE),
+    "kr_driver_license": Format(numbers.kr_driver_licenses, numbers.LICENSE_SHAPE),
+    "phone_number": Format(phones.phone_numbers, phones.PHONE_SHAPE),
+}
+DEFAULT_TYPES = tuple(name for name in FORMATS if name != "url")
+_PRESIDIO_NAMES = {"email_address": "email", "ip_address": "ip", "iban_code": "iban"}
+
+
+def builtin_name(pii_type: str) -> str:
+    """Return our name for a type, which may be given as Presidio spells it."""
+    return _PRESIDIO_NAMES.get(pii_type.lower(), pii_type.lower())
+
+
+def identity(pii_type: str, value: str) -> str:
+    """Reduce the spellings of one value to the same text."""
+    name = builtin_name(pii_type)
+    if name in ("email", "ip", "person"):
+        return value.casefold()
+    if name in FORMATS and name not in ("secret", "url"):
+        return compiled(r"[\s().:-]").sub("", Text(value).plain).casefold()
+    return value
+
+
+def merged(text: str, matches: list[PIIMatch]) -> list[PIIMatch]:
+    """Sort matches, and join those that overlap under the type of the longest."""
+    if len(matches) < 2:
+        return matches
+    groups: list[list[PIIMatch]] = []
+    ends: list[int] = []
+    for match in sorted(matches, key=lambda match: match["start"]):
+        if ends and match["start"] < ends[-1]:
+            groups[-1].append(match)
+            ends[-1] = max(ends[-1], match["end"])
+        else:
+            groups.append([match])
+            ends.append(match["end"])
+    return [
+        match_at(text, max(group, key=lambda m: len(m["value"]))["type"], group[0]["start"], end)
+        for group, end in zip(groups, ends, strict=True)
+    ]
+
+
+def match_at(text: str, pii_type: str, start: int, end: int) -> PIIMatch:
+    """Describe one span."""
+    return {"type": pii_type, "value": text[start:end], "start": start, "end": end}
+
+
+@lru_cache(maxsize=256)
+def _pattern(source: str) -> Any:
+    import regex  # Unlike `re`, it has timeouts and partial matches.
+
+    return regex.compile(source)
+
+
+def unfinished_from(text: str, shape: str) -> int:
+    """Return the first position from which `shape` could go on matching past the end."""
+    # The added character can never be there, so only a partial match is possible.
+    pattern = _pattern(rf"(?:{shape})\Z[\s\S]")
+    match = pattern.search(text, partial=True, timeout=_PATTERN_SECONDS)
+    return int(match.start()) if match else len(text)
+
+
+class Detector:
+    """Finds the values of some types. It keeps nothing of what it reads."""
+
+    def __init__(
+        self,
+        types: Sequence[str],
+        custom: Any,
+        *,
+        allow: Iterable[str],
+        phone_regions: tuple[str, ...],
+        recognizers: Sequence[Any],
+        analyzer: Any,
+        spacy_model: str,
+        score_threshold: float,
+    ) -> None:
+        self._allowed = {(name, identity(name, value)) for value in allow for name in types}
+        self._custom, self._first_type = custom, types[0]
+        self._formats: list[tuple[str, Format]] = []
+        phones.check_regions(phone_regions)
+        if isinstance(custom, str):
+            re.compile(custom)
+        elif custom is not None and not callable(custom):
+            raise TypeError(f"detector must be a regex or a function, got {type(custom).__name__}")
+        order = {name: position for position, name in enumerate(FORMATS)}
+        for name in sorted(types, key=lambda name: order.get(builtin_name(name), -1)):
+            finders = _from_recognizers(name, recognizers, score_threshold)
+            if custom is not None:
+                pass
+            elif builtin := FORMATS.get(builtin_name(name)):
+                if builtin.find is phones.phone_numbers:
+                    builtin = builtin._replace(find=partial(builtin.find, regions=phone_regions))
+                self._formats.append((name, builtin))
+            elif not finders:
+                finders = _from_presidio(name, analyzer, spacy_model, score_threshold)
+            self._formats += [(name, Format(finder)) for finder in finders]
+        shapes = dict.fromkeys(form.shape for _, form in self._formats)
+        self._shape = "|".join(filter(None, shapes))
+        self.is_opaque = callable(custom) or None in shapes
+        self.uses_presidio = any(form.uses_presidio for _, form in self._formats)
+
+    def __call__(self, raw: str) -> list[PIIMatch]:
+        """Return the matches in order, with no overlaps."""
+        if len(raw) > MAX_CHARACTERS:
+            raise PIIScanError(
+                f"A text of {len(raw):,} characters is too long to check for PII. "
+                f"The limit is {MAX_CHARACTERS:,}."
+            )
+        text = Text(raw)
+        found = [
+            match_at(raw, name, *text.raw_span(*span))
+            for name, form in self._formats
+            for span in form.find(text)
+        ]
+        if self._custom is not None:
+            found += (match for match in self._custom_matches(raw) if match["value"])
+        if self._allowed:
+            found = [
+                match
+                for match in found
+                if (match["type"], identity(match["type"], match["value"])) not in self._allowed
+            ]
+        return merged(raw, found)
+
+    def _custom_matches(self, raw: str) -> Iterator[PIIMatch]:
+        if isinstance(self._custom, str):
+            seconds = _PATTERN_SECONDS * (1 + len(raw) // 1_000_000)
+            try:
+                for match in _pattern(self._custom).finditer(raw, timeout=seconds):
+                    yield match_at(raw, self._first_type, *match.span())
+            except TimeoutError:
+                raise PIIScanError(f"The pattern for {self._first_type} timed out.") from None
+            return
+        for item in self._custom(raw):
+            if not 0 <= item["start"] <= item["end"] <= len(raw):
+                raise PIIScanError(f"The detector for {self._first_type} gave a span out of range.")
+            yield match_at(raw, item.get("type", self._first_type), item["start"], item["end"])
+
+    def undecided_from(self, raw: str) -> int:
+        """Return the position before which no further text can change the matches."""
+        position = len(raw)
+        if self._shape:
+            escape = compiled(UNFINISHED_ESCAPE).search(raw, max(0, len(raw) - 30))
+            text = Text(raw[: escape.start()] if escape else raw)
+            position = text.raw_position(unfinished_from(text.plain, f"(?a){self._shape}"))
+        if isinstance(self._custom, str):
+            position = min(position, unfinished_from(raw, self._custom))
+        return position
+
+
+def _from_recognizers(name: str, sources: Iterable[Any], threshold: float) -> list[presidio.Finder]:
+    return [
+        presidio.recognizer_finder(source, entity, threshold)
+        for source in sources
+        for entity in source.supported_entities
+        if builtin_name(entity) == builtin_name(name)
+    ]
+
+
+def _from_presidio(name: str, analyzer: Any, model: str, threshold: float) -> list[presidio.Finder]:
+    if analyzer is not None and name.upper() in analyzer.get_supported_entities():
+        return [presidio.analyzer_finder(analyzer, name.upper(), threshold)]
+    if name.lower() == "person":
+        return [presidio.person_finder(model)]
+    if finders := _from_recognizers(name, presidio.pattern_recognizers(), threshold):
+        return finders
+    raise ValueError(
+        f"Unknown PII type: {name}. Must be one of {[*FORMATS, 'person']}, a Presidio entity, "
+        "or come with a custom detector, recognizer or analyzer."
+    )

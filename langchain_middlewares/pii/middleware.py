@@ -1,0 +1,261 @@
+"""The middleware: its options, and the three places where it acts."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
+
+from langchain.agents.middleware import (
+    ModelRequest,
+    ModelResponse,
+    PIIMatch,
+    ToolCallRequest,
+)
+from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+
+from langchain_middlewares._core import log
+from langchain_middlewares._core.failures import must_propagate
+from langchain_middlewares._core.history import not_run, with_valid_history
+from langchain_middlewares._core.io import BLOCKING, SUSPENDING, run_sync
+from langchain_middlewares._core.options import check_number
+from langchain_middlewares._core.privacy import MessageT, PrivacyGuard
+from langchain_middlewares._core.stack import State, members
+from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
+from langchain_middlewares.pii import presidio, tools
+from langchain_middlewares.pii.content import in_data
+from langchain_middlewares.pii.detection import Detector
+from langchain_middlewares.pii.model_calls import cleaned, presented
+from langchain_middlewares.pii.pseudonyms import PseudonymState
+from langchain_middlewares.pii.rewriting import Policy
+from langchain_middlewares.pii.screen import Screen, acknowledged, refusal_in
+from langchain_middlewares.pii.strategies import stand_in, strategies_by_type
+from langchain_middlewares.pii.stream import relayed
+
+T = TypeVar("T")
+
+_serials = count()
+
+
+class PIIMiddleware(PrivacyGuard):
+    """Keep personal data and secrets from models, and if asked from the agent's answers.
+
+    Args:
+        pii_type: A type, several, or a mapping from types to strategies. `None` is the default set.
+        strategy: `"redact"`, `"mask"`, `"hash"`, `"block"`, `"pseudonymize"` or a Presidio
+            `OperatorConfig`; or a mapping that gives one for some types, the rest being redacted.
+        detector: A regex, or a function from text to matches, in place of the built-in detection.
+        apply_to_input: Cover the history that a model is sent, apart from tool results.
+        apply_to_output: Cover the model's text, reasoning and structured response, as it streams.
+        apply_to_tool_results: Cover tool results and errors.
+        apply_to_system_prompt: Cover the agent's own system prompt.
+        allow: Values to leave as they are.
+        hash_key: A secret for `"hash"`. Without one, a guessed value can be confirmed.
+        phone_regions: The countries whose national forms count as phone numbers.
+        recognizers: Presidio recognizers to run as well.
+        analyzer: A Presidio `AnalyzerEngine` for the types that are not built in.
+        spacy_model: The installed model, or its folder, that finds `"person"`.
+        score_threshold: The least score that counts, from `recognizers` and other Presidio types.
+    """
+
+    def __init__(
+        self,
+        pii_type: str | Iterable[str] | Mapping[str, Any] | None = None,
+        *,
+        strategy: Any = "redact",
+        detector: Callable[[str], list[PIIMatch]] | str | None = None,
+        apply_to_input: bool = True,
+        apply_to_output: bool = False,
+        apply_to_tool_results: bool = True,
+        apply_to_system_prompt: bool = False,
+        allow: Iterable[str] = (),
+        hash_key: str | bytes | None = None,
+        phone_regions: Iterable[str] = ("US", "KR"),
+        recognizers: Sequence[Any] = (),
+        analyzer: Any = None,
+        spacy_model: str = "en_core_web_sm",
+        score_threshold: float = 0.4,
+    ) -> None:
+        strategies = strategies_by_type(pii_type, strategy, recognizers)
+        if detector is not None and len(strategies) > 1:
+            raise ValueError("detector needs one pii_type, which names what it finds.")
+        if hash_key is not None and not (isinstance(hash_key, str | bytes) and hash_key):
+            raise ValueError("hash_key must be text or bytes, and not empty.")
+        check_number("score_threshold", score_threshold)
+        self.pii_type = pii_type if isinstance(pii_type, str | None) else tuple(strategies)
+        self.strategy = strategy
+        self.apply_to_input = apply_to_input
+        self.apply_to_output = apply_to_output
+        self.apply_to_tool_results = apply_to_tool_results
+        self._hash_key = hash_key.encode() if isinstance(hash_key, str) else hash_key
+        self._detector = Detector(
+            list(strategies),
+            detector,
+            allow=_listed(allow),
+            phone_regions=tuple(region.upper() for region in _listed(phone_regions)),
+            recognizers=recognizers,
+            analyzer=analyzer,
+            spacy_model=spacy_model,
+            score_threshold=score_threshold,
+        )
+        pseudonymizes = "pseudonymize" in strategies.values()
+        surfaces = {
+            "input": apply_to_input,
+            "replies": apply_to_input or pseudonymizes,  # A restored answer must not go back.
+            "tool_results": apply_to_tool_results,
+            "system_prompt": apply_to_system_prompt,
+            "output": apply_to_output,
+            "pseudonyms": pseudonymizes,
+        }
+        self._policy = Policy(
+            serial=next(_serials),
+            detector=self._detector,
+            find=self.detector,
+            replace=self.replacement,
+            strategies=strategies,
+            fallback=next(iter(strategies.values())) if isinstance(strategy, Mapping) else strategy,
+            surfaces=frozenset(name for name, covered in surfaces.items() if covered),
+            is_opaque=self._detector.is_opaque or type(self).detector is not PIIMiddleware.detector,
+        )
+        if pseudonymizes:
+            self.state_schema = PseudonymState
+        super().__init__()
+
+    @property
+    def name(self) -> str:
+        """The class name and the types, so that several instances can share a list."""
+        types = ",".join(_listed(self.pii_type or ()))
+        return f"{type(self).__name__}[{types}]" if types else type(self).__name__
+
+    def detector(self, text: str) -> list[PIIMatch]:
+        """Return the values in `text`. Override it to add or drop matches."""
+        return self._detector(text)
+
+    def replacement(self, match: PIIMatch) -> str:
+        """Return what stands in for a value that is not pseudonymized. Override it to restyle."""
+        return stand_in(match, self._policy.strategy(match["type"]), self._hash_key)
+
+    def clean_input(self, value: T) -> T:
+        """Clean text, messages or an agent's input before `invoke`, which checkpoints it as given.
+
+        Values to pseudonymize are left for the agent, since their mapping belongs to a thread.
+
+        Raises:
+            PIIDetectionError: A value's strategy is `"block"`.
+        """
+        screen = Screen(self.name, [self._policy], None)
+
+        def clean(message: BaseMessage) -> BaseMessage:
+            if error := refusal_in(message := screen.clean(message)):
+                raise error
+            return message
+
+        safe: Any
+        if isinstance(value, str):
+            safe = clean(HumanMessage(value)).content
+        else:
+            listed = convert_to_messages(value) if isinstance(value, list) else value
+            safe = tools.in_update(listed, clean)
+        screen.report("input")
+        return safe  # type: ignore[no-any-return]
+
+    def reveal(self, state: State, value: T) -> T:
+        """Restore placeholders in text, data or messages, given `agent.get_state(...).values`."""
+        return self._screen(state).reveal(value)
+
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        """Clean the history in the state, where other middlewares' nodes read it."""
+        return run_sync(self._clean_state(state, BLOCKING))
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        """Clean the history in the state, without holding up the event loop."""
+        return await self._clean_state(state, SUSPENDING)
+
+    async def _clean_state(self, state: State, io: IO) -> dict[str, Any] | None:
+        screen, stored = self._screen(state), state["messages"]
+        is_first = self._team(state)[0] is self
+        messages = await screen.history([*map(acknowledged, stored)] if is_first else stored, io)
+        changed, answered = [], False
+        for old, new in zip(reversed(stored), reversed(messages), strict=True):
+            answered = answered or old.type == "ai"
+            if new is not old:
+                changed.append(acknowledged(new) if answered else new)
+        screen.report("input")
+        update = screen.vault.update() if screen.vault else {}
+        return {**update, "messages": changed[::-1]} if changed else update or None
+
+    async def around_model(
+        self, request: ModelRequest[Any], handler: ModelHandler, io: IO
+    ) -> ModelResponse[Any]:
+        """Clean whatever has joined the request since, and present the response."""
+        team = self._team(request.state)
+        if self is not team[0] and self is not team[-1]:  # Those two act for all.
+            return await handler(request)
+        screen = self._screen(request.state)
+        request = await cleaned(screen, with_valid_history(request), io)
+        if self is not team[0] or not (screen.vault or screen.covers("output")):
+            return await handler(request)
+        checks_output = any(m.apply_to_output and m._detector.uses_presidio for m in team)
+        if checks_output and not presidio.is_loaded():
+            await io.offload(presidio.load)  # Tokens are rewritten on the event loop.
+        present = screen.rewriter("output", counted=False).present
+        with relayed(present, arguments=request.response_format is not None):
+            response = await handler(request)
+        contents = [message.content for message in response.result]
+        response = await screen.run(io, lambda: presented(screen, response), contents)
+        screen.finish("output")
+        return response
+
+    async def around_tool(
+        self, request: ToolCallRequest, handler: ToolHandler, io: IO
+    ) -> ToolResult:
+        """Give the tool real values, and clean its result before it is stored or streamed."""
+        screen, call = self._screen(request.state), request.tool_call
+        if screen.vault and "pseudonyms" in self._policy.surfaces:
+            if unknown := tools.unknown_placeholders(screen.vault, request):
+                log.record(self.name, "unknown placeholder", tool=call["name"])
+                text = f"Not run: {unknown[0]} stands for no value in this conversation."
+                return not_run(call, text, self.name)
+            request = request.override(tool_call={**call, "args": screen.reveal(call["args"])})
+        if not (change := screen.change("tool_results")):
+            return await handler(request)
+        try:
+            result = await handler(tools.outside_tools_stream(request))
+        except Exception as error:
+            if not must_propagate(error):  # An outer layer may turn its text into a result.
+                error.args = await io.offload(partial(in_data, error.args, change))
+                screen.finish("tool error")
+            raise
+        if isinstance(result, ToolMessage):
+            [result] = await screen.history([result], io)
+        else:
+            result = await io.offload(partial(tools.in_update, result, screen.clean))
+        screen.finish("tool result")
+        is_answer = isinstance(result, ToolMessage) and result.status == "success"
+        if screen.vault and is_answer and tools.is_final_answer(request):
+            return screen.reveal(result)
+        return result
+
+    def _conceal(self, state: State, messages: list[MessageT]) -> list[MessageT]:
+        if self is not self._team(state)[0]:
+            return messages
+        screen = self._screen(state)
+        messages, unread = screen.recall(messages)
+        screen.read(messages, unread, may_block=False)
+        screen.finish("side call")
+        return messages
+
+    def _reveal(self, state: State, value: T) -> T:
+        return self.reveal(state, value)
+
+    def _team(self, state: State) -> list["PIIMiddleware"]:
+        """All instances in the list work as one, so their order does not matter."""
+        return members(state, PIIMiddleware) or [self]
+
+    def _screen(self, state: State) -> Screen:
+        team = self._team(state)
+        name = self.name if len(team) == 1 else "PIIMiddleware"
+        return Screen(name, [member._policy for member in team], state)
+
+
+def _listed(value: Iterable[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)

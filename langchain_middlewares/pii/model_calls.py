@@ -1,0 +1,85 @@
+"""What a model gets of a request, and what the user gets of its response."""
+
+from dataclasses import replace
+from functools import partial
+from operator import is_
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage, BaseMessage
+
+from langchain_middlewares._core.io import IO
+from langchain_middlewares.pii.content import in_data, in_message
+from langchain_middlewares.pii.screen import Screen, refusal_in
+
+
+async def cleaned(screen: Screen, request: ModelRequest[Any], io: IO) -> ModelRequest[Any]:
+    """Return the request with no raw value in it, or raise the refusal that this turn is owed."""
+    stored = request.state["messages"]
+    for message in reversed(stored):
+        if message.type == "ai":
+            break
+        if error := refusal_in(message):
+            raise error
+    messages = await screen.history(request.messages, io)
+    if screen.has_withheld:
+        # A hook added this message for one call. One that is stored would refuse every later turn.
+        ids = {message.id for message in stored}
+        for message in messages:
+            if message.id not in ids and (error := refusal_in(message)):
+                raise error
+    changes: dict[str, Any] = {}
+    if not all(map(is_, messages, request.messages)):
+        changes["messages"] = messages
+    if (prompt := request.system_message) and (
+        change := screen.change("system_prompt", may_block=True)
+    ):
+        work = partial(in_message, prompt, change)
+        changes["system_message"] = await screen.run(io, work, [prompt.content])
+    screen.finish("request")
+    return request.override(**changes) if changes else request
+
+
+def presented(screen: Screen, response: ModelResponse[Any]) -> ModelResponse[Any]:
+    """Apply the output rules, and restore the values in a final answer.
+
+    A reply that calls tools keeps its placeholders: the loop goes on, and other hooks read it.
+    """
+    final = response.structured_response is not None or not any(
+        isinstance(message, AIMessage) and message.tool_calls for message in response.result
+    )
+    rewriter = screen.rewriter("output", restores=final)
+
+    def present(text: str) -> str:
+        return rewriter.present(text)[0]
+
+    # A call that comes with its result is structured output. Any other must run as written.
+    answered = any(message.type == "tool" for message in response.result)
+
+    def shown(message: BaseMessage) -> BaseMessage:
+        message = in_message(_joined(message), present, arguments=answered)
+        if not final and screen.vault:
+            return in_message(message, screen.rewriter("pseudonyms").pseudonymize)
+        return message
+
+    return replace(
+        response,
+        result=[shown(message) for message in response.result],
+        structured_response=in_data(response.structured_response, present),
+    )
+
+
+def _joined(message: BaseMessage) -> BaseMessage:
+    """Join bare text blocks, which some models stream one to a token, cutting values in two."""
+    blocks: list[Any] = []
+    for block in message.content if isinstance(message.content, list) else ():
+        if blocks and _is_bare_text(blocks[-1]) and _is_bare_text(block):
+            blocks[-1] = {"type": "text", "text": blocks[-1]["text"] + block["text"]}  # type: ignore[index]
+        else:
+            blocks.append(block)
+    joined = 0 < len(blocks) < len(message.content)
+    return message.model_copy(update={"content": blocks}) if joined else message
+
+
+def _is_bare_text(block: Any) -> bool:
+    return isinstance(block, dict) and block.keys() == {"type", "text"} and block["type"] == "text"

@@ -1,0 +1,112 @@
+"""Text as the built-in formats read it: one spelling for each character, and nearby labels."""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from functools import cache, cached_property
+from typing import TypeAlias
+
+Span: TypeAlias = tuple[int, int]
+
+MARKER = (
+    r"\[(?:REDACTED|MASKED)_[A-Z_ -]{1,60}\d{0,3}\]|<[A-Za-z_ -]{1,60}\d{0,3}_hash:\w{8}>"
+    r"|\[[A-Z_]{1,60}_[0-9a-f]{8,12}\]|\*{4}\w{0,4}"
+)
+"""What the strategies leave behind. It is never a value, nor a label for one."""
+
+NUMBER_RUN = r"[0-9][0-9\s().-]{5,}"
+
+_DASHES = "\u2010\u2011\u2012\u2013\u2014\u2015\u2212\ufe63"
+_INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\ufeff"
+_ODD_CHARACTER = (
+    f"[{_DASHES}{_INVISIBLE}\u00a0\u2000-\u200a\u202f\u3000\uff01-\uff5e"
+    "\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59]"
+)
+_ESCAPE = r"\\(?:u001b\[[0-9;]{0,20}m|u[0-9a-fA-F]{4})"
+_COLOUR = r"\x1b\[[0-9;]{0,20}m"
+_PERCENT = r"%(?:40|2[026BCF]|3[ACDEF])"
+UNFINISHED_ESCAPE = r"(?:(?:\x1b|\\u001b)(?:\[[0-9;]{0,20})?|\\(?:u[0-9a-fA-F]{0,3})?|%[234]?)\Z"
+
+_LABEL_REACH = 40
+_OTHER_NUMBER = (
+    r"(?<![a-z])(?:order|invoice|tracking|ticket|serial|sku|isbn|part|ref|reference|version|build"
+    r"|timestamp|zip|amount|total)(?:[ _-]?(?:number|no|id|code))?(?: is)?\W{0,5}\Z"
+    r"|(?:주문|송장|운송장|계좌|접수|문서|예약|승인|일련|상품|증권|관리)"
+    r" ?(?:번호|코드)[은는]?\W{0,5}\Z"
+)
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    """Compile on first use. Under `re.ASCII`, Hangul and other scripts end a word."""
+    return re.compile(pattern, re.ASCII)
+
+
+def _plain(written: str) -> str:
+    if written[-1] == "m" or written in _INVISIBLE:
+        return ""
+    if written[0] == "%":
+        return {"%40": "@", "%2B": "+"}.get(written, ";")
+    if written[0] == "\\":
+        character = chr(int(written[2:], 16))
+        return _plain(character) if compiled(_ODD_CHARACTER).match(character) else character
+    if written in _DASHES:
+        return "-"
+    if written.isdecimal():
+        return str(int(written))
+    return unicodedata.normalize("NFKC", written)
+
+
+class Text:
+    """`plain` is the text without escapes, invisible characters and look-alikes."""
+
+    def __init__(self, raw: str) -> None:
+        self.raw = plain = raw
+        self._positions, self._shifts = [0], [0]
+        odd = [] if raw.isascii() else [_ODD_CHARACTER]
+        if "\\" in raw:
+            plain = raw.replace("\\n", " \n").replace("\\r", " \r").replace("\\t", " \t")
+            odd.append(_ESCAPE)
+        if "%" in raw:
+            odd.append(_PERCENT)
+        if "\x1b" in raw:
+            odd.append(_COLOUR)
+        self.plain = compiled("|".join(odd)).sub(self._fold, plain) if odd else plain
+
+    def _fold(self, match: re.Match[str]) -> str:
+        plain = _plain(match[0])
+        if lost := len(match[0]) - len(plain):
+            self._shifts.append(self._shifts[-1] + lost)
+            self._positions.append(match.end() - self._shifts[-1])
+        return plain
+
+    def raw_position(self, position: int) -> int:
+        """Return where a position in `plain` lies in the raw text."""
+        return position + self._shifts[bisect_right(self._positions, position) - 1]
+
+    def raw_span(self, start: int, end: int) -> Span:
+        """Return the raw span of a value, without the invisible characters around it."""
+        if len(self._shifts) == 1:
+            return start, end
+        last = self.raw_position(end - 1)
+        escape = compiled(f"{_ESCAPE}|{_PERCENT}").match(self.raw, last)
+        return self.raw_position(start), escape.end() if escape else last + 1
+
+    @cached_property
+    def number_runs(self) -> list[Span]:
+        """The stretches of digits and separators that are long enough to hold a number."""
+        return [match.span() for match in compiled(NUMBER_RUN).finditer(self.plain)]
+
+    def before(self, position: int) -> str:
+        """Return the words that lead up to a position, in lower case."""
+        words = self.plain[max(0, position - _LABEL_REACH) : position]
+        return compiled(MARKER).sub("0000", words).lower()
+
+    def has_label(self, position: int, label: str) -> bool:
+        """Whether `label` introduces the value here, with no other long number in between."""
+        pattern = compiled(rf"(?:{label})(?:(?!\d{{4}})[\s\S])*\Z")
+        return bool(pattern.search(self.before(position))) and not self.is_other_number(position)
+
+    def is_other_number(self, position: int) -> bool:
+        """Whether the value here is introduced as an order number or the like."""
+        return bool(compiled(_OTHER_NUMBER).search(self.before(position)))

@@ -1,0 +1,54 @@
+"""Real values into a tool, and clean results out of it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from langchain.agents.middleware import ToolCallRequest
+from langchain_core.messages import BaseMessage, convert_to_messages
+from langgraph.constants import TAG_NOSTREAM
+from langgraph.types import Command
+
+from langchain_middlewares._core.approvals import as_reviewed
+from langchain_middlewares._core.history import open_calls
+from langchain_middlewares.pii.content import in_data
+from langchain_middlewares.pii.pseudonyms import Vault
+
+
+def unknown_placeholders(vault: Vault, request: ToolCallRequest) -> list[str]:
+    """Return the placeholders in a call that stand for nothing in this thread."""
+    unknown: list[str] = []
+
+    def collect(text: str) -> str:
+        unknown.extend(text[a:b] for a, b, value in vault.placeholders_in(text) if value is None)
+        return text
+
+    in_data(as_reviewed(request.state, request.tool_call)["args"], collect)
+    return unknown
+
+
+def is_final_answer(request: ToolCallRequest) -> bool:
+    """Whether this call's result goes to the user, and not back to the model."""
+    direct = request.tool is not None and request.tool.return_direct
+    return direct and len(open_calls(request.state["messages"])) == 1
+
+
+def outside_tools_stream(request: ToolCallRequest) -> ToolCallRequest:
+    """Keep a raw result out of `stream_mode="tools"`, which reports it before any hook can act."""
+    handlers = getattr(request.runtime.config.get("callbacks"), "handlers", ())
+    if request.tool and any(type(h).__name__ == "StreamToolCallHandler" for h in handlers):
+        tags = [*(request.tool.tags or ()), TAG_NOSTREAM]
+        return request.override(tool=request.tool.model_copy(update={"tags": tags}))
+    return request
+
+
+def in_update(value: Any, change: Callable[[BaseMessage], BaseMessage]) -> Any:
+    """Change each message, of any role, in a tool's result or an agent's input."""
+    if isinstance(value, Command):
+        return replace(value, update=in_update(value.update, change)) if value.update else value
+    if isinstance(value, dict) and (messages := value.get("messages")):
+        listed = convert_to_messages(messages if isinstance(messages, list) else [messages])
+        return {**value, "messages": [change(message) for message in listed]}
+    if isinstance(value, list):
+        return [in_update(item, change) for item in value]
+    return change(value) if isinstance(value, BaseMessage) else value

@@ -1,0 +1,75 @@
+"""Made-up values of every type, and small helpers."""
+
+import json
+
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
+
+EMAIL = "kim@example.com"
+CARD = "4111-1111-1111-1111"
+_DASHES = "-" * 5  # Keys are assembled, so that secret scanners pass this file.
+VALUES = [
+    ("email", EMAIL),
+    ("email", "bob@corp.internal"),
+    ("email", "o'brien+tag@mail.example.co.uk"),
+    ("email", "josé@müller.de"),
+    ("credit_card", CARD),
+    ("credit_card", "378282246310005"),
+    ("credit_card", "3782 822463 10005"),
+    ("credit_card", "2223003122003222"),
+    ("ip", "10.1.2.3"),
+    ("ip", "2001:db8::8a2e:370:7334"),
+    ("ip", "2001:0db8:85a3:0000:0000:8a2e:0370:7334"),
+    ("ip", "::ffff:192.0.2.1"),
+    ("mac_address", "00:1A:2B:3C:4D:5E"),
+    ("mac_address", "a4-5e-60-c2-11-0f"),
+    ("mac_address", "001a.2b3c.4d5e"),
+    ("phone_number", "010-1234-5678"),
+    ("phone_number", "01012345678"),
+    ("phone_number", "(02) 555-1212"),
+    ("phone_number", "1588-0000"),
+    ("phone_number", "+82 10-1234-5678"),
+    ("phone_number", "+44 (0)20 7946 0958"),
+    ("phone_number", "(415) 555-0132"),
+    ("phone_number", "1-800-555-0199 ext. 12"),
+    ("iban", "GB82 WEST 1234 5698 7654 32"),
+    ("iban", "de89370400440532013000"),
+    ("us_ssn", "536-22-1234"),
+    ("us_ssn", "123-45-6789"),
+    ("kr_rrn", "900101-1234567"),
+    ("kr_frn", "900101-5234567"),
+    ("kr_brn", "220-81-62517"),
+    ("kr_passport", "M12345678"),
+    ("kr_passport", "M123A4567"),
+    ("kr_driver_license", "11-22-123456-78"),
+    ("kr_driver_license", "서울 12-345678-90"),
+    ("secret", "sk-" + "proj-" + "aB3_" * 10),
+    ("secret", "AKIA" + "IOSFODNN7EXAMPLE"),
+    ("secret", "ghp_" + "aB3d" * 9),
+    ("secret", "eyJhbGciOiJIUzI1NiJ9." + "eyJzdWIiOiIxIn0.c2lnbmF0dXJl"),
+    (
+        "secret",
+        f"{_DASHES}BEGIN RSA PRIVATE KEY{_DASHES}\n{'MIIB' * 16}\n"
+        f"{_DASHES}END RSA PRIVATE KEY{_DASHES}",
+    ),
+    ("url", "https://example.com/a_(b)?c=1"),
+    ("url", "www.example.co.kr"),
+    ("url", "example.com/path"),
+]
+
+
+def agent_with(model, *middleware, tools=(), **options):
+    options.setdefault("checkpointer", InMemorySaver())
+    return create_agent(model, list(tools), middleware=list(middleware), **options)
+
+
+def received(server):
+    """Everything that the server was sent, as one text."""
+    assert server.requests
+    return json.dumps(server.requests, ensure_ascii=False)
+
+
+def tokens(events):
+    """The pieces of text that a model's replies were streamed in."""
+    return [m.text for m, _ in events if isinstance(m, AIMessage) and m.text]
