@@ -1,0 +1,206 @@
+"""The middleware: a tool, and the hooks that tie its sessions to conversations."""
+
+import asyncio
+import os
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from langchain.agents.middleware import (
+    ModelCallResult,
+    ModelRequest,
+    RedactionRule,
+    ToolCallRequest,
+)
+from langchain.agents.middleware.shell_tool import BaseExecutionPolicy  # type: ignore[attr-defined]
+from langchain.tools import ToolRuntime
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import StructuredTool
+from langgraph.config import get_config
+
+from langchain_middlewares._core.bridge import in_thread
+from langchain_middlewares._core.history import with_valid_history
+from langchain_middlewares._core.options import check_count
+from langchain_middlewares._core.stack import StackMember, State, with_update
+from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
+from langchain_middlewares.shell import arguments
+from langchain_middlewares.shell.ownership import (
+    MARK,
+    RUN_KEY,
+    SESSIONS_KEY,
+    ShellState,
+    has_used,
+    locate,
+)
+from langchain_middlewares.shell.pool import Pool, close_all
+from langchain_middlewares.shell.process import ShellStartError
+from langchain_middlewares.shell.redaction import resolve_rules
+from langchain_middlewares.shell.session import Reply, Session
+from langchain_middlewares.shell.shell import Setup, Shell, Stop
+
+_DESCRIPTION = (
+    "Run a command in a shell that lasts for this conversation: the working directory, variables "
+    "and files carry over to later calls. Pass `command`, or `restart` for a fresh shell. Nothing "
+    "can be typed into a command, so use non-interactive options. A command is killed after "
+    "{seconds:g} seconds: start longer jobs with `job > log 2>&1 &`. Only the start and end of "
+    "long output are shown. Put steps that depend on each other in one call."
+)
+
+
+class ShellToolMiddleware(StackMember):
+    """Give the agent a shell tool, with one persistent session for each thread.
+
+    Args:
+        workspace_root: Where shells start. By default each session gets a temporary directory.
+        startup_commands: Run in every new shell, restarted ones included.
+        shutdown_commands: Run when a session closes.
+        execution_policy: Where the shell runs, and its limits. By default the host, unconfined.
+        redaction_rules: Applied to output before it is cut to size.
+        tool_description: What the model is told of the tool.
+        tool_name: The tool's name.
+        shell_command: A POSIX shell and its arguments. By default `/bin/bash`.
+        env: Variables to add to the few that are inherited.
+        max_idle_sessions: How many sessions stay open between runs. The longest idle closes first.
+    """
+
+    state_schema = ShellState
+
+    def __init__(
+        self,
+        workspace_root: str | Path | None = None,
+        *,
+        startup_commands: Sequence[str] | str | None = None,
+        shutdown_commands: Sequence[str] | str | None = None,
+        execution_policy: BaseExecutionPolicy | None = None,
+        redaction_rules: Sequence[RedactionRule] | None = None,
+        tool_description: str | None = None,
+        tool_name: str = "shell",
+        shell_command: Sequence[str] | str | None = None,
+        env: Mapping[str, Any] | None = None,
+        max_idle_sessions: int = 64,
+    ) -> None:
+        super().__init__()
+        check_count("max_idle_sessions", max_idle_sessions)
+        if shell_command is not None and not shell_command:
+            raise ValueError("Shell command must contain at least one argument.")
+        self._root = Path(workspace_root).expanduser().absolute() if workspace_root else None
+        if self._root and self._root.is_file():
+            raise ValueError(f"workspace_root must be a directory, but {self._root} is a file")
+        self._env = arguments.read_env(env or {})
+        self._tool_name = tool_name
+        self._setup = Setup(
+            self.name,
+            arguments.read_policy(execution_policy),
+            arguments.read_strings("shell_command", shell_command or "/bin/bash"),
+            arguments.read_strings("startup_commands", startup_commands),
+            arguments.read_strings("shutdown_commands", shutdown_commands),
+            resolve_rules(redaction_rules or ()),
+        )
+        self._pool = Pool(self.name, max_idle_sessions)
+        weakref.finalize(self, in_thread, self._pool.close).atexit = False
+        description = _DESCRIPTION.format(seconds=self._setup.policy.command_timeout)
+        self.tools = [self._make_tool(tool_description or description)]
+
+    def workspace_for(self, runtime: ToolRuntime[Any, Any]) -> Path | None:
+        """Return a new session's directory, or `None` for a temporary one. Made to override."""
+        return self._root
+
+    def environment_for(self, runtime: ToolRuntime[Any, Any]) -> dict[str, str]:
+        """Return all of a new session's environment variables. Made to override."""
+        return arguments.inherited_env(self._setup.policy) | self._env
+
+    def close(self, thread_id: object = None) -> None:
+        """Close every session, or one thread's, and wait for it. Later calls open new ones."""
+        self._pool.close(None if thread_id is None else str(thread_id))
+
+    def _make_tool(self, description: str) -> StructuredTool:
+        def shell(
+            runtime: ToolRuntime, command: str | None = None, restart: bool | None = None
+        ) -> ToolMessage:
+            return self._answer(runtime, command, restart, lambda: False)
+
+        async def ashell(
+            runtime: ToolRuntime, command: str | None = None, restart: bool | None = None
+        ) -> ToolMessage:
+            cancelled = threading.Event()
+            answer = partial(self._answer, runtime, command, restart, cancelled.is_set)
+            try:
+                # A thread of its own: a few long commands would fill the loop's executor.
+                return await asyncio.wrap_future(in_thread(answer))
+            finally:
+                cancelled.set()
+
+        return StructuredTool(
+            name=self._tool_name,
+            description=description,
+            args_schema=arguments.tool_schema(),
+            func=shell,
+            coroutine=ashell,
+        )
+
+    def _answer(
+        self, runtime: ToolRuntime[Any, Any], command: str | None, restart: bool | None, stop: Stop
+    ) -> ToolMessage:
+        metadata = {}
+        if complaint := arguments.complaint(command, restart):
+            reply = Reply(complaint)
+        else:
+            key, last = locate(runtime.state, runtime.config, self._tool_name)
+            session = self._pool.hold(key, runtime.state[RUN_KEY], partial(self._open, runtime))
+            reply = session.execute(command or None, last, stop)
+            if key.lasts == "thread":
+                metadata[MARK] = {"id": key.id, "token": session.token}
+        return ToolMessage(
+            reply.text,
+            tool_call_id=runtime.tool_call_id,
+            name=self._tool_name,
+            status="error" if reply.is_error else "success",
+            artifact=reply.artifact or {},
+            response_metadata=metadata,
+        )
+
+    def _open(self, runtime: ToolRuntime[Any, Any]) -> Session:
+        if os.name != "posix":
+            raise ShellStartError(f"{self.name} needs a POSIX system. On Windows, use WSL.")
+        chosen = self.workspace_for(runtime)
+        workspace = Path(chosen).absolute() if chosen else None
+        shell = Shell(self._setup, workspace, arguments.read_env(self.environment_for(runtime)))
+        return Session(self._setup, shell, follows_another=has_used(runtime.state, self._tool_name))
+
+    async def around_model(
+        self, request: ModelRequest[Any], handler: ModelHandler, io: IO
+    ) -> ModelCallResult[Any]:
+        """Note the session in the state, so that any worker can tell when it has been lost."""
+        state: State = request.state
+        with state[RUN_KEY].activity:
+            response = await handler(with_valid_history(request))
+        return with_update(response, self._session_update(state))
+
+    async def around_tool(
+        self, request: ToolCallRequest, handler: ToolHandler, io: IO
+    ) -> ToolResult:
+        """Note that the run is still going, however long a tool takes."""
+        with request.state[RUN_KEY].activity:
+            return await handler(request)
+
+    def _session_update(self, state: State) -> dict[str, Any]:
+        key, last = locate(state, get_config(), self._tool_name)
+        session = self._pool.get(key)
+        if session and session.continues(last.get("token")):
+            last = {"id": key.id, "token": session.token, "directory": session.directory}
+        if key.lasts == "run" or last == state.get(SESSIONS_KEY, {}).get(self._tool_name, {}):
+            return {}
+        return {SESSIONS_KEY: {self._tool_name: last}}
+
+    def after_agent(self, state: Any, runtime: Any) -> None:
+        """Close a session that nothing can resume, and idle ones over the cap."""
+        close_all(self._pool.release(state[RUN_KEY].id, is_finished=True))
+
+    async def aafter_agent(self, state: Any, runtime: Any) -> None:
+        """As `after_agent`, off the event loop."""
+        if sessions := self._pool.release(state[RUN_KEY].id, is_finished=True):
+            # Shielded: a cancellation must not leave them unclosed.
+            await asyncio.shield(asyncio.wrap_future(in_thread(partial(close_all, sessions))))
