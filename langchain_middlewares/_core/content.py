@@ -41,6 +41,12 @@ def plain_text(message: BaseMessage) -> str:
     )
 
 
+def media_blocks(message: BaseMessage) -> list[Any]:
+    """Return the blocks of `message` that hold media."""
+    blocks = message.content if isinstance(message.content, list) else []
+    return [block for block in blocks if any(isinstance(part, Media) for part in _read(block))]
+
+
 def _read(value: Any) -> Iterator[str | Media]:
     if isinstance(value, str):
         if value:
@@ -66,6 +72,8 @@ def _read_block(block: dict[str, Any]) -> Iterator[str | Media]:
     elif kind in _MEDIA or "base64" in block:
         url = str(source.get("url", ""))
         yield Media(kind.removesuffix("_url"), "" if url.startswith("data:") else url)
+    elif kind == "None" and (keys := _MEDIA.intersection(block)):  # Bedrock's form.
+        yield Media(min(keys), "")
     elif kind in ("json", "None"):  # A tool's own data, where the keys and numbers matter.
         yield to_json(block)
     else:

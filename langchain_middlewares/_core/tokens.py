@@ -92,7 +92,12 @@ def _likely_token() -> re.Pattern[str]:
 def estimate(text: str) -> int:
     """Guess the tokens in `text` from its shape, erring on the high side."""
     beyond_16_bits = len(text.encode("utf-16-le", "surrogatepass")) // 2 - len(text)
-    return len(_likely_token().findall(text)) + beyond_16_bits
+    guess = len(_likely_token().findall(text)) + beyond_16_bits
+    return min(guess + guess // 16, _bytes_in(text))
+
+
+def _bytes_in(text: str) -> int:
+    return len(text.encode(errors="surrogatepass"))
 
 
 def count_text(text: str) -> int:
@@ -111,7 +116,7 @@ def count_text(text: str) -> int:
 
 def bound_text(text: str) -> int:
     """Return a number that `count_text` cannot exceed, without a tokenizer."""
-    return vocabulary.counts.get(hash(text)) or len(text.encode(errors="surrogatepass"))
+    return vocabulary.counts.get(hash(text)) or _bytes_in(text)
 
 
 def count_messages(messages: Iterable[BaseMessage]) -> int:

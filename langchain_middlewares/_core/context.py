@@ -1,0 +1,91 @@
+"""How summaries, context edits and the to-do list cooperate in any list order."""
+
+import zlib
+from typing import Any, TypeVar
+
+from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from langchain_middlewares._core.io import IO
+from langchain_middlewares._core.stack import StackMember, State, members, notes
+
+MessageT = TypeVar("MessageT", bound=BaseMessage)
+
+EDITED = "context_editing"
+"""In `response_metadata`, as in LangChain: the request shows less than state holds."""
+PLAN = "plan"
+"""In `response_metadata`: the fingerprint of the to-do list that this message shows."""
+RECALL_TOOL = "recall_tool_result"
+CROWDED = 0.8
+"""A request above this share of the window leaves little room for the next result."""
+LOW_WATER = 0.75
+"""A request at this share of its trigger has some steps to go before the next one."""
+
+
+def edited(message: MessageT, marks: dict[str, Any], **changes: Any) -> MessageT:
+    """Return a changed copy of `message` that is marked as one."""
+    metadata = message.response_metadata
+    metadata = {**metadata, EDITED: {**metadata.get(EDITED, {}), **marks}}
+    return message.model_copy(update={**changes, "response_metadata": metadata})
+
+
+def fingerprint(text: str) -> str:
+    """Return a short name for `text` that is the same in every process."""
+    return f"{zlib.crc32(text.encode(errors='replace')):08x}"
+
+
+def is_worthwhile(before: float, after: float, trigger: float, ceiling: float | None) -> bool:
+    """Whether shrinking a request buys enough steps to pay for a rewritten prompt prefix."""
+    makes_it_fit = ceiling is not None and after <= ceiling < before
+    return makes_it_fit or after <= max(LOW_WATER * trigger, before / 2)
+
+
+class ContextEditor(StackMember):
+    """A middleware that edits what the model is shown, and leaves state whole."""
+
+    recall_tool = False
+
+    async def _edit(self, request: ModelRequest[Any], io: IO) -> ModelRequest[Any]:
+        raise NotImplementedError
+
+    def _has_run_early(self, state: State) -> bool:
+        return self in notes(state).get("early_editors", ())
+
+
+async def with_inner_edits(
+    outer: StackMember, request: ModelRequest[Any], io: IO
+) -> ModelRequest[Any]:
+    """Run the editors that stand inside `outer` now, so that it measures what will be sent."""
+    editors: list[ContextEditor] = []
+    for member in reversed(members(request.state, StackMember)):
+        if member is outer:
+            break
+        if isinstance(member, ContextEditor):
+            editors.insert(0, member)
+    notes(request.state)["early_editors"] = editors
+    for editor in editors:
+        request = await editor._edit(request, io)
+    return request
+
+
+def can_recall(state: State) -> bool:
+    """Whether the model has the tool that reads cleared and shortened results."""
+    return any(editor.recall_tool for editor in members(state, ContextEditor))
+
+
+def recall_hint(message: BaseMessage, offset: int = 0) -> str:
+    """Tell the model how to read `message`. Not every provider shows it the ids of its calls."""
+    start = f", offset={offset}" if offset else ""
+    return f'{RECALL_TOOL}(ref="{fingerprint(str(message.id))}"{start})'
+
+
+class PlanKeeper(StackMember):
+    """A middleware with a plan that the model must not lose sight of."""
+
+    def _reminder(self, state: State) -> HumanMessage | None:
+        """Return the current plan as a message that is marked with `PLAN`."""
+        raise NotImplementedError
+
+    def _with_plan(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """Add the reminder to a request that does not show the plan."""
+        raise NotImplementedError

@@ -1,0 +1,182 @@
+"""Apply edits to each request, in batches that a provider's prompt cache can live with."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Annotated, Any, Literal, NotRequired
+
+from langchain.agents.middleware import AgentState, ModelCallResult, ModelRequest
+from langchain.agents.middleware.context_editing import ContextEdit, TokenCounter
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import AnyMessage
+
+from langchain_middlewares._core.context import (
+    CROWDED,
+    ContextEditor,
+    PlanKeeper,
+    edited,
+    is_worthwhile,
+)
+from langchain_middlewares._core.failures import is_overflow
+from langchain_middlewares._core.history import with_valid_history
+from langchain_middlewares._core.io import IO
+from langchain_middlewares._core.log import record
+from langchain_middlewares._core.meter import Meter, outdate_usage, window_of
+from langchain_middlewares._core.options import check_choice
+from langchain_middlewares._core.stack import State, members, merge, notes, with_update
+from langchain_middlewares._core.tool_names import NameCheck, all_tools
+from langchain_middlewares.base import ModelHandler
+from langchain_middlewares.context_editing import recall
+from langchain_middlewares.context_editing.batches import Batch, new_batches, pruned, replayed
+from langchain_middlewares.context_editing.clearing import ClearToolUsesEdit
+
+_KEY = "cleared_tool_results"
+
+
+class _State(AgentState[Any]):
+    cleared_tool_results: NotRequired[Annotated[dict[str, list[Batch]], PrivateStateAttr, merge]]
+
+
+class ContextEditingMiddleware(ContextEditor):
+    """Edits what the model is shown. The messages in state stay whole.
+
+    Args:
+        edits: The edits, applied in order. The default is one `ClearToolUsesEdit()`.
+        token_count_method: `"approximate"` counts locally, and `"model"` asks the agent's model.
+        token_counter: Counts messages, in place of either method.
+        recall_tool: Give the model a tool that reads cleared and shortened results.
+    """
+
+    state_schema = _State
+
+    def __init__(
+        self,
+        *,
+        edits: Iterable[ContextEdit] | None = None,
+        token_count_method: Literal["approximate", "model"] = "approximate",
+        token_counter: TokenCounter | None = None,
+        recall_tool: bool = False,
+    ) -> None:
+        super().__init__()
+        check_choice("token_count_method", token_count_method, ("approximate", "model"))
+        if token_counter is not None and not callable(token_counter):
+            raise TypeError(f"token_counter must be a function, got {token_counter!r}")
+        self.edits: list[ContextEdit] = list(edits or ()) or [ClearToolUsesEdit()]
+        for edit in self.edits:
+            if isinstance(edit, type) or not callable(getattr(edit, "apply", None)):
+                raise TypeError(f"edits must be objects with an apply method, got {edit!r}")
+        self.token_count_method = token_count_method
+        self.token_counter = token_counter
+        self.recall_tool = recall_tool
+        self.tools = [recall.recall_tool()] if recall_tool else []
+        clearing = [edit for edit in self.edits if isinstance(edit, ClearToolUsesEdit)]
+        excluded = [name for edit in clearing for name in edit.exclude_tools]
+        self._check_names = NameCheck(self.name, "exclude_tools", excluded)
+
+    def edits_for(self, request: ModelRequest[Any]) -> Sequence[ContextEdit]:
+        """Return the edits to apply to this request. By default, `self.edits`."""
+        return self.edits
+
+    async def around_model(
+        self, request: ModelRequest[Any], handler: ModelHandler, io: IO
+    ) -> ModelCallResult[Any]:
+        """Send the edited request. On an overflow, clear what was waiting for a fuller batch."""
+        if self._has_run_early(request.state):
+            response = await handler(request)
+        else:
+            shown = await self._edit(request, io)
+            try:
+                response = await handler(shown)
+            except Exception as error:
+                if not is_overflow(error):
+                    raise
+                smaller = await self._edit(request, io, urgent=True)
+                if smaller.messages == shown.messages:
+                    raise
+                response = await handler(smaller)
+        batches = notes(request.state).get(self.name)
+        return with_update(response, {_KEY: {self.name: batches}} if batches else {})
+
+    async def _edit(
+        self, request: ModelRequest[Any], io: IO, urgent: bool = False
+    ) -> ModelRequest[Any]:
+        self._check_names(all_tools(request))
+        request = with_valid_history(request)
+        if batches := self._batches(request.state):
+            request = request.override(
+                messages=replayed(batches, request.messages, self.recall_tool)
+            )
+        counts_locally = not self.token_counter and self.token_count_method == "approximate"
+        for edit in self.edits_for(request):
+            if not isinstance(edit, ClearToolUsesEdit) or _overrides_apply(edit):
+                request = await io.offload(partial(self._apply_custom, edit, request))
+            elif not counts_locally or Meter(request).bound() > edit.trigger:
+                request = await io.offload(partial(self._clear, edit, request, urgent))
+        return request
+
+    def _batches(self, state: State) -> list[Batch]:
+        batches: list[Batch] = notes(state).get(self.name) or state.get(_KEY, {}).get(self.name, [])
+        return batches
+
+    def _counter(self, request: ModelRequest[Any]) -> TokenCounter:
+        if self.token_counter:
+            return self.token_counter
+        if self.token_count_method == "model":
+            system = [request.system_message] if request.system_message else []
+            count = request.model.get_num_tokens_from_messages
+            return lambda messages: count([*system, *messages], request.tools)
+        meter = Meter(request)
+        return lambda messages: meter.count(messages) + meter.unexplained
+
+    def _clear(
+        self, edit: ClearToolUsesEdit, request: ModelRequest[Any], urgent: bool
+    ) -> ModelRequest[Any]:
+        count, messages = self._counter(request), list(request.messages)
+        edit.apply(messages, count_tokens=count)
+        if not (batches := new_batches(request, messages)):
+            return request
+        if self._batches(request.state) and not urgent:
+            window = window_of(request.model)
+            ceiling = CROWDED * window if window else None
+            if not is_worthwhile(count(request.messages), count(messages), edit.trigger, ceiling):
+                return request
+        return self._remember(batches, request, request.messages)
+
+    def _apply_custom(self, edit: ContextEdit, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        messages = list(map(_detached, request.messages))
+        edit.apply(messages, count_tokens=self._counter(request))
+        originals = {message.id: message for message in request.messages if message.id}
+        for position, message in enumerate(messages):
+            if original := originals.get(message.id or ""):
+                messages[position] = original if message == original else edited(message, {})
+        if batches := new_batches(request, messages):
+            request = self._remember(batches, request, messages)
+        else:
+            request = request.override(messages=messages)
+        request = with_valid_history(request)
+        for keeper in members(request.state, PlanKeeper):
+            request = keeper._with_plan(request)
+        return request
+
+    def _remember(
+        self, batches: list[Batch], request: ModelRequest[Any], messages: list[AnyMessage]
+    ) -> ModelRequest[Any]:
+        state = request.state
+        notes(state)[self.name] = pruned(self._batches(state), state["messages"]) + batches
+        outdate_usage(state)
+        record(self.name, "cleared", results=sum(len(batch["ids"]) for batch in batches))
+        return request.override(messages=replayed(batches, messages, self.recall_tool))
+
+
+def _overrides_apply(edit: ClearToolUsesEdit) -> bool:
+    return type(edit).apply is not ClearToolUsesEdit.apply
+
+
+def _detached(message: AnyMessage) -> AnyMessage:
+    """Copy the lists and dicts in `message`, which an edit could change. Text is shared."""
+
+    def copied(value: Any) -> Any:
+        if type(value) is dict:
+            return {key: copied(item) for key, item in value.items()}
+        return list(map(copied, value)) if type(value) is list else value
+
+    return message.model_copy(update=copied(vars(message)))
