@@ -1,4 +1,4 @@
-"""Test doubles and conformance checks for any middleware."""
+"""Test doubles, conformance checks and a hook trace, for any middleware."""
 
 from langchain_middlewares.testing.conformance import (
     CheckResult,
@@ -8,10 +8,12 @@ from langchain_middlewares.testing.conformance import (
 )
 from langchain_middlewares.testing.declarations import Declarations
 from langchain_middlewares.testing.scripted_model import ModelCall, ScriptedModel, tool_call
+from langchain_middlewares.testing.trace import HookTrace
 
 __all__ = [
     "CheckResult",
     "Declarations",
+    "HookTrace",
     "MiddlewareConformance",
     "ModelCall",
     "Report",

@@ -31,12 +31,14 @@ _OVERLAP_SECONDS = 0.2
 _PATIENCE_SECONDS = 5
 
 
+class FactoryError(TypeError):
+    """The factory does not make a middleware, so nothing can be checked."""
+
+
 class Bench:
     """Plays scenarios on fresh instances of one middleware."""
 
     def __init__(self, factory: Factory, declared: Declarations) -> None:
-        if not (callable(factory) or isinstance(factory, AgentMiddleware)):
-            raise TypeError(f"Expected a middleware, or a callable that makes one, got {factory!r}")
         self._factory, self.declared = factory, declared
         self._played: dict[tuple[Scenario, str], Run] = {}
         self.middleware = self.make()
@@ -45,7 +47,14 @@ class Bench:
         """Return a fresh instance. A decorated function has only the one."""
         if isinstance(self._factory, AgentMiddleware):
             return self._factory
-        return require_middleware(self._factory(), "What the factory returns")
+        try:
+            return require_middleware(self._factory(), "Its result")
+        except Exception as error:
+            raise FactoryError(
+                f"{getattr(self._factory, '__name__', self._factory)!r} did not make a middleware "
+                f"({type(error).__name__}: {error}). Give a class or a function that needs no "
+                "arguments and returns one."
+            ) from error
 
     def play(self, scenario: Scenario, mode: str) -> Run:
         """Play a scenario anew, apart from any run or event loop that the caller is in."""
