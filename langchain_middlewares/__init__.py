@@ -3,15 +3,21 @@
 from langchain.agents.middleware import (
     AgentState,
     ExtendedModelResponse,
+    InputAgentState,
     InterruptOnConfig,
+    ModelCallResult,
     ModelRequest,
     ModelResponse,
+    OutputAgentState,
+    PIIDetectionError,
+    PIIMatch,
+    Runtime,
     ToolCallRequest,
 )
 from langchain.agents.middleware.model_call_limit import ModelCallLimitExceededError
 from langchain.agents.middleware.tool_call_limit import ToolCallLimitExceededError
 
-from langchain_middlewares.base import AgentMiddleware
+from langchain_middlewares.base import IO, AgentMiddleware, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.budget import (
     BudgetExceededError,
     BudgetMiddleware,
@@ -20,36 +26,108 @@ from langchain_middlewares.budget import (
     QuotaUnavailableError,
     Spend,
 )
+from langchain_middlewares.context_editing import (
+    ClearToolUsesEdit,
+    ContextEdit,
+    ContextEditingMiddleware,
+)
+from langchain_middlewares.decorators import (
+    after_agent,
+    after_model,
+    before_agent,
+    before_model,
+    dynamic_prompt,
+    hook_config,
+    wrap_model_call,
+    wrap_tool_call,
+)
+from langchain_middlewares.file_search import FilesystemFileSearchMiddleware
 from langchain_middlewares.human_in_the_loop import HumanInTheLoopMiddleware
 from langchain_middlewares.loop_detection import LoopDetectedError, LoopDetectionMiddleware
 from langchain_middlewares.model_call_limit import ModelCallLimitMiddleware
 from langchain_middlewares.model_fallback import ModelFallbackMiddleware
 from langchain_middlewares.model_retry import ModelRetryMiddleware
+from langchain_middlewares.pii import PIIMiddleware, PIIScanError
+from langchain_middlewares.production import production_stack
+from langchain_middlewares.shell import (
+    BubblewrapExecutionPolicy,
+    CodexSandboxExecutionPolicy,
+    DockerExecutionPolicy,
+    HostExecutionPolicy,
+    RedactionRule,
+    ShellStartError,
+    ShellToolMiddleware,
+)
+from langchain_middlewares.summarization import ContextSize, SummarizationMiddleware, TriggerClause
+from langchain_middlewares.todo_list import PlanningState, Todo, TodoListMiddleware
 from langchain_middlewares.tool_call_limit import ToolCallLimitMiddleware
+from langchain_middlewares.tool_emulator import LLMToolEmulator, LLMToolEmulatorMiddleware
 from langchain_middlewares.tool_retry import ToolRetryMiddleware
+from langchain_middlewares.tool_selector import LLMToolSelectorMiddleware
 
 __all__ = [
+    "IO",
     "AgentMiddleware",
     "AgentState",
+    "BubblewrapExecutionPolicy",
     "BudgetExceededError",
     "BudgetMiddleware",
+    "ClearToolUsesEdit",
+    "CodexSandboxExecutionPolicy",
+    "ContextEdit",
+    "ContextEditingMiddleware",
+    "ContextSize",
+    "DockerExecutionPolicy",
     "ExtendedModelResponse",
+    "FilesystemFileSearchMiddleware",
+    "HostExecutionPolicy",
     "HumanInTheLoopMiddleware",
+    "InputAgentState",
     "InterruptOnConfig",
+    "LLMToolEmulator",
+    "LLMToolEmulatorMiddleware",
+    "LLMToolSelectorMiddleware",
     "LoopDetectedError",
     "LoopDetectionMiddleware",
     "ModelCallLimitExceededError",
     "ModelCallLimitMiddleware",
+    "ModelCallResult",
     "ModelFallbackMiddleware",
+    "ModelHandler",
     "ModelRequest",
     "ModelResponse",
     "ModelRetryMiddleware",
+    "OutputAgentState",
+    "PIIDetectionError",
+    "PIIMatch",
+    "PIIMiddleware",
+    "PIIScanError",
+    "PlanningState",
     "Price",
     "Quota",
     "QuotaUnavailableError",
+    "RedactionRule",
+    "Runtime",
+    "ShellStartError",
+    "ShellToolMiddleware",
     "Spend",
+    "SummarizationMiddleware",
+    "Todo",
+    "TodoListMiddleware",
     "ToolCallLimitExceededError",
     "ToolCallLimitMiddleware",
     "ToolCallRequest",
+    "ToolHandler",
+    "ToolResult",
     "ToolRetryMiddleware",
+    "TriggerClause",
+    "after_agent",
+    "after_model",
+    "before_agent",
+    "before_model",
+    "dynamic_prompt",
+    "hook_config",
+    "production_stack",
+    "wrap_model_call",
+    "wrap_tool_call",
 ]

@@ -18,18 +18,18 @@ class Runner:
         self.is_async = mode == "ainvoke"
 
     def __call__(self, agent, value, thread="main", config=None, **options):
-        arguments = _arguments(value, thread, config)
+        given = arguments(value, thread, config)
         if self.is_async:
-            return asyncio.run(agent.ainvoke(*arguments, **options))
-        return agent.invoke(*arguments, **options)
+            return asyncio.run(agent.ainvoke(*given, **options))
+        return agent.invoke(*given, **options)
 
     def stream(self, agent, value, thread="main", config=None, stream_mode="messages", **options):
-        arguments = _arguments(value, thread, config)
+        given = arguments(value, thread, config)
         if not self.is_async:
-            return list(agent.stream(*arguments, stream_mode=stream_mode, **options))
+            return list(agent.stream(*given, stream_mode=stream_mode, **options))
 
         async def collect():
-            return [x async for x in agent.astream(*arguments, stream_mode=stream_mode, **options)]
+            return [x async for x in agent.astream(*given, stream_mode=stream_mode, **options)]
 
         return asyncio.run(collect())
 
@@ -38,7 +38,7 @@ def on_thread(thread="main"):
     return {"configurable": {"thread_id": thread}}
 
 
-def _arguments(value, thread, config):
+def arguments(value, thread, config=None):
     if isinstance(value, str):
         value = {"messages": [{"role": "user", "content": value}]}
     return value, {**on_thread(thread), **(config or {})}

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.exceptions import ModelError
 from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tracers.context import register_configure_hook
@@ -21,7 +22,7 @@ SPEND_KEY = "spend"
 """In a tool result's `response_metadata` and its step's notes: what models cost in the tool."""
 
 
-class NothingLeftError(RuntimeError):
+class NothingLeftError(ModelError):
     """A side call was not made, because the budget is spent. Its maker treats it as an outage."""
 
 

@@ -1,0 +1,1 @@
+"""A support agent's day, in which each middleware steps in."""

@@ -1,0 +1,46 @@
+"""The middlewares that every production agent needs, in one call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+
+from langchain_middlewares._core.tool_names import names_option
+from langchain_middlewares.human_in_the_loop import HumanInTheLoopMiddleware
+from langchain_middlewares.model_call_limit import ModelCallLimitMiddleware
+from langchain_middlewares.model_fallback import ModelFallbackMiddleware
+from langchain_middlewares.model_retry import ModelRetryMiddleware
+from langchain_middlewares.pii import PIIMiddleware
+from langchain_middlewares.summarization import SummarizationMiddleware
+
+
+def production_stack(
+    model: str | BaseChatModel,
+    *,
+    approve: Sequence[BaseTool | str] = (),
+    fallback: str | BaseChatModel | Sequence[str | BaseChatModel] = (),
+    run_limit: int = 50,
+    pii_strategy: str = "pseudonymize",
+) -> list[AgentMiddleware[Any, Any, Any]]:
+    """Return a plain list for `create_agent(middleware=...)`, to use as it is or to add to.
+
+    Args:
+        model: The model that writes summaries. The agent's own will do.
+        approve: The tools that need a person's approval. The agent then needs a checkpointer.
+        fallback: The models to try when the agent's has failed its retries.
+        run_limit: Model calls in one user turn. The last is told to answer.
+        pii_strategy: What models see of personal data. By default a placeholder, while tools,
+            reviewers and the final answer get the real value.
+    """
+    stack: list[AgentMiddleware[Any, Any, Any]] = [
+        PIIMiddleware(strategy=pii_strategy),
+        SummarizationMiddleware(model),
+    ]
+    if gated := names_option("approve", approve):
+        stack.append(HumanInTheLoopMiddleware(dict.fromkeys(gated, True)))
+    stack.append(ModelCallLimitMiddleware(run_limit=run_limit, exit_behavior="answer"))
+    if spares := [fallback] if isinstance(fallback, str | BaseChatModel) else fallback:
+        stack.append(ModelFallbackMiddleware(*spares))
+    return [*stack, ModelRetryMiddleware()]
