@@ -4,12 +4,15 @@ import os
 import selectors
 import shlex
 import subprocess
+import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from langchain_middlewares._core.failures import GuardError
 from langchain_middlewares.shell.output import Output, Stream
+from langchain_middlewares.shell.reaper import identify
 
 _TICK = 0.05  # How soon a cancellation, or an exit that leaves the pipes open, is noticed.
 _CHUNK = 1 << 16
@@ -81,7 +84,7 @@ class ShellProcess:
 
     def __init__(self, process: "subprocess.Popen[str]") -> None:
         assert process.stdin and process.stdout and process.stderr
-        self.pid = process.pid
+        self.identity = identify(process.pid)
         self.directory = ""
         self._process = process
         self._pipes = (process.stdin, process.stdout, process.stderr)
@@ -93,7 +96,18 @@ class ShellProcess:
     @property
     def is_alive(self) -> bool:
         """Whether the shell is still there."""
-        return self._process.poll() is None
+        return self._exit_code() is None
+
+    def _exit_code(self) -> int | None:
+        """Leave the process uncollected until `close`, so that its id stays its own."""
+        if sys.platform == "linux":
+            with suppress(ChildProcessError):  # This program collects its children by itself.
+                flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
+                if not (ended := os.waitid(os.P_PID, self._process.pid, flags)):
+                    return None
+                return ended.si_status + 128 * (ended.si_code != os.CLD_EXITED)
+        code = self._process.poll()
+        return code if code is None or code >= 0 else 128 - code
 
     def greet(self, output: Output, timeout: float, stop: Callable[[], bool]) -> Outcome:
         """Wait until the shell answers, and learn which kind it is."""
@@ -128,7 +142,7 @@ class ShellProcess:
                     return Outcome("stopped")
                 if (left := deadline - time.monotonic()) <= 0:
                     return Outcome("timed out")
-                exit_code = self._process.poll()
+                exit_code = self._exit_code()
                 wait = min(left, _TICK if selector.get_map() else 0.001)
                 for key, _ in selector.select(wait if exit_code is None else 0):
                     if key.data is None:
@@ -136,7 +150,7 @@ class ShellProcess:
                     if not (key.data.read() if key.data else unsent):
                         selector.unregister(key.fd)
                 if exit_code is not None:  # Polled first, so its last words have been read.
-                    return Outcome("exited", exit_code if exit_code >= 0 else 128 - exit_code)
+                    return Outcome("exited", exit_code)
         report = (self._readers[0].report or b"").decode(errors="replace")
         status, _, self.directory = report.partition(" ")
         return Outcome("done", int(status))

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from typing import NamedTuple
 from weakref import WeakSet
 
 TAG_NAME = "LANGCHAIN_SHELL_SESSION"
@@ -17,47 +18,92 @@ TAG_NAME = "LANGCHAIN_SHELL_SESSION"
 
 SHORT_GRACE = 1.0
 _DOCKER_TIMEOUT = 30
-_WATCH = 'pid=0; while read -r line; do pid=$line; done; exec "$@" "$pid"'
+_WATCH = 'shell=; while read -r line; do shell=$line; done; exec "$@" $shell'
 
 
-def end_processes(tag: str, shell_pid: int, grace: float, docker: str) -> None:
+class Process(NamedTuple):
+    """An id can pass to a stranger once its process has ended. With the start time it cannot."""
+
+    pid: int
+    started: int
+
+
+class _Status(NamedTuple):
+    process: Process
+    parent: int
+    session: int
+    has_ended: bool
+
+
+def identify(pid: int) -> Process:
+    """Name the process that has this id now. Its start time is -1 where none can be read."""
+    try:
+        return _status(pid).process
+    except (OSError, LookupError):
+        return Process(pid, -1)
+
+
+def end_processes(tag: str, shell: Process, grace: float, docker: str) -> None:
     """Ask a shell and its offspring to end, and kill whatever is left after `grace` seconds."""
+    if shell.pid <= 1:  # As a group, 0 would be our own, and 1 every process that there is.
+        raise ValueError(f"{shell.pid} is not the id of a shell")
     if docker:
         _kill_containers(docker, tag)
-    family = _family(tag, shell_pid, {shell_pid})
-    _signal(signal.SIGHUP, {shell_pid})  # An interactive shell ignores SIGTERM.
+    find = _family if sys.platform == "linux" else _group
+    family = find(tag, shell, {shell})
+    _signal(signal.SIGHUP, {shell} & family)  # An interactive shell ignores SIGTERM.
     for sent, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, SHORT_GRACE)):
         deadline, pause = time.monotonic() + patience, 0.0005
-        _signal(sent, {-shell_pid, *family})  # A negative id names the process group.
+        _signal(sent, family)
         while family and time.monotonic() < deadline:
             time.sleep(pause := min(pause * 2, 0.05))
-            signalled, family = family, _family(tag, shell_pid, family)
+            signalled, family = family, find(tag, shell, family | {shell})
             _signal(sent, family - signalled)
 
 
-def _signal(sent: int, pids: set[int]) -> None:
-    for pid in pids:
-        with suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, sent)
+def _signal(sent: int, processes: set[Process]) -> None:
+    for process in processes:
+        if identify(process.pid) == process:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(process.pid, sent)
 
 
-def _family(tag: str, shell_pid: int, known: set[int]) -> set[int]:
-    """Find live processes by ancestry, session or tag: `timeout` and daemons leave the group."""
-    if sys.platform != "linux":
-        return set()
+def _family(tag: str, shell: Process, known: set[Process]) -> set[Process]:
+    """Find live processes by tag, session or ancestry: `timeout` and daemons leave the group."""
     entry = f"{TAG_NAME}={tag}".encode()
-    children: dict[int, list[int]] = {}
-    found = []
+    children: dict[int, list[_Status]] = {}
+    found, in_session = [], []
     for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with suppress(OSError, ValueError):  # It has just ended, or is another user's.
-            state, parent, _, session = _read(pid, "stat").rpartition(b")")[2].split(None, 4)[:4]
-            if state != b"Z":
-                children.setdefault(int(parent), []).append(pid)
-                if pid in known or int(session) == shell_pid or entry in _read(pid, "environ"):
-                    found.append(pid)
-    for pid in found:
-        found += children.pop(pid, ())
-    return set(found)
+        with suppress(OSError, LookupError):  # It has just ended, or is another user's.
+            status = _status(pid)
+            if status.process.started < shell.started:
+                continue
+            children.setdefault(status.parent, []).append(status)
+            if status.session == shell.pid:
+                in_session.append(status)
+            if status.process in known or entry in _read(pid, "environ").split(b"\0"):
+                found.append(status)
+    # A session's id can be reused too, so it counts only while it holds a process that is ours.
+    if any(status.session == shell.pid for status in found):
+        found += in_session
+    for status in found:
+        found += children.pop(status.process.pid, ())
+    return {status.process for status in found if not status.has_ended}
+
+
+def _group(tag: str, shell: Process, known: set[Process]) -> set[Process]:
+    """With no /proc, there is only the shell's process group, which a negative id names."""
+    try:
+        os.killpg(shell.pid, 0)
+    except (ProcessLookupError, PermissionError):
+        return set()
+    return {identify(-shell.pid)}
+
+
+def _status(pid: int) -> _Status:
+    fields = _read(pid, "stat").rpartition(b")")[2].split()
+    state, parent, session, started = fields[0], fields[1], fields[3], fields[19]
+    return _Status(Process(pid, int(started)), int(parent), int(session), state == b"Z")
 
 
 def _read(pid: int, name: str) -> bytes:
@@ -106,10 +152,10 @@ class Watchdog:
         self._pipe = self._process.stdin
         _watchdogs.add(self)
 
-    def watch(self, shell_pid: int) -> None:
-        """Name the current shell, or 0 for none."""
+    def watch(self, shell: Process | None) -> None:
+        """Name the current shell, if there is one."""
         with suppress(BrokenPipeError):
-            self._pipe.write(b"%d\n" % shell_pid)
+            self._pipe.write(b"%d %d\n" % shell if shell else b"\n")
 
     def dismiss(self) -> None:
         """End the watchdog, with nothing cleaned up."""
@@ -127,12 +173,12 @@ def _let_go() -> None:
         watchdog._pipe.close()
 
 
-if sys.platform != "win32":
+if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_let_go)
 
 if __name__ == "__main__":
-    _, session_tag, docker_binary, temporary_workspace, last_pid = sys.argv
-    if int(last_pid):
-        end_processes(session_tag, int(last_pid), SHORT_GRACE, docker_binary)
+    _, session_tag, docker_binary, temporary_workspace, *last_shell = sys.argv
+    if last_shell:
+        end_processes(session_tag, Process(*map(int, last_shell)), SHORT_GRACE, docker_binary)
     if temporary_workspace:
         remove_tree(temporary_workspace)

@@ -85,8 +85,8 @@ class Shell:
             )
         except (OSError, RuntimeError, ValueError) as error:
             raise ShellStartError(f"Starting the shell failed: {error}") from error
-        self._watchdog.watch(spawned.pid)
         self.process = ShellProcess(spawned)
+        self._watchdog.watch(self.process.identity)
         return self.process
 
     def _require(self, outcome: Outcome, output: Output, step: str) -> None:
@@ -119,8 +119,8 @@ class Shell:
         """End the process and all that it started."""
         if self.process and self._watchdog:
             grace = min(grace, self._policy.termination_timeout)
-            end_processes(self._tag, self.process.pid, grace, self._docker)
-            self._watchdog.watch(0)
+            end_processes(self._tag, self.process.identity, grace, self._docker)
+            self._watchdog.watch(None)
             self.process.close()
             self.process = None
 
