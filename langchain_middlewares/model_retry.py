@@ -5,7 +5,7 @@ from typing import Any
 from langchain.agents.middleware import ModelCallResult, ModelRequest, ModelResponse
 
 from langchain_middlewares._core.failures import FAILURE_NOTE, ErrorFilter, is_transient
-from langchain_middlewares._core.history import current_turn
+from langchain_middlewares._core.history import current_turn, with_valid_history
 from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares._core.retrying import Failure, OnFailure, Retrying
 from langchain_middlewares._core.stack import notes, with_update
@@ -55,6 +55,7 @@ class ModelRetryMiddleware(Retrying):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Call the model until it answers or we give up."""
+        request = with_valid_history(request)  # No retry gets an open call past a provider.
         outcome = await self._attempt(io, lambda: handler(request))
         if not isinstance(outcome, Failure):
             return outcome

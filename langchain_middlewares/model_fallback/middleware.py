@@ -14,6 +14,7 @@ from langchain_middlewares._core.failures import (
     is_outage,
     must_propagate,
 )
+from langchain_middlewares._core.history import with_valid_history
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_count, check_number
 from langchain_middlewares._core.side_calls import resolve_model
@@ -62,6 +63,7 @@ class ModelFallbackMiddleware(StackMember):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Return the first answer, or raise the last error with the others as its cause."""
+        request = with_valid_history(request)  # Every model would refuse an open call.
         shared = notes(request.state)
         shared.pop(FAILURE_NOTE, None)
         errors: list[Exception] = []

@@ -103,7 +103,7 @@ class ScriptedModel(BaseChatModel):
     def _reply(self, messages: list[BaseMessage], settings: dict[str, Any]) -> AIMessage:
         call = ModelCall(list(messages), settings.pop("tools", []), settings)
         reply = self._next(call)
-        while callable(reply):
+        while callable(reply) and not isinstance(reply, str):  # A message's `.text` is both.
             reply = reply(call)
         if isinstance(reply, BaseException):
             raise reply

@@ -25,6 +25,16 @@ from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.support import Runner, assert_valid_history, node_hook, on_thread
 
 RAW = re.compile(r"\w+@example\.com")
+REPAIRERS = (
+    lm.BudgetMiddleware,
+    lm.HumanInTheLoopMiddleware,
+    lm.LoopDetectionMiddleware,
+    lm.ModelCallLimitMiddleware,
+    lm.ModelFallbackMiddleware,
+    lm.ModelRetryMiddleware,
+    lm.SummarizationMiddleware,
+    lm.ToolCallLimitMiddleware,
+)
 EXPECTED_ERRORS = (
     ModelError,
     ConnectionError,
@@ -50,6 +60,7 @@ class Draw:
         self.models, self.ran, self.emulated = [], [], set()
         self.answered, self.approved = [], set()  # The turn of each reply; approved tickets.
         self.turn = self.ticket = 0
+        self.raced = False
         self.structured = self.rng.random() < 0.25
         self.stubborn = self.rng.random() < 0.15
         self.model = self._model(self._reply)
@@ -216,15 +227,14 @@ class Draw:
             member.close()
         return endings
 
-    raced = False
-
     def _all(self, kind):
         return [member for member in self.stack if isinstance(member, kind)]
 
     def check(self):
         """Assert each promise that this stack makes."""
         requests = [call for model in self.models for call in model.calls]
-        if any(hasattr(member, "_ours") or member.name[0].isupper() for member in self.stack):
+        # A tool that raises leaves its call open, as in a bare agent, unless someone repairs it.
+        if not self.raced or self._all(REPAIRERS):
             for call in requests:
                 assert_valid_history(call.messages)
         if any(member.pii_type == "email" for member in self._all(lm.PIIMiddleware)):

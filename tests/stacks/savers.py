@@ -1,13 +1,26 @@
 """Running an agent on a real database."""
 
 import asyncio
+from functools import reduce
+from typing import Annotated
 
+from langchain.agents import AgentState
+from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph.message import add_messages
 
 from tests.support import arguments, on_thread
+
+
+def add_all(messages, writes):
+    return reduce(add_messages, writes, messages)
+
+
+class DeltaState(AgentState):
+    messages: Annotated[list, DeltaChannel(add_all)]
 
 
 def run_on(run, saver, build, *steps, thread="main"):

@@ -1,28 +1,15 @@
 """Ours beside LangChain's other built-ins, inside deepagents, and on `DeltaChannel`."""
 
-from functools import reduce
-from typing import Annotated
-
 from deepagents import create_deep_agent
-from langchain.agents import AgentState
 from langchain.agents import middleware as builtin
 from langchain_core.tools import tool
-from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph.message import add_messages
 
 import langchain_middlewares as lm
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.stacks import support_desk
+from tests.stacks.savers import DeltaState
 from tests.support import assert_valid_history, decide, stopped_by, tool_results
-
-
-def add_all(messages, writes):
-    return reduce(add_messages, writes, messages)
-
-
-class DeltaState(AgentState):
-    messages: Annotated[list, DeltaChannel(add_all)]
 
 
 def test_the_whole_stack_on_a_delta_channel(run, tmp_path):

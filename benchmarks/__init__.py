@@ -1,0 +1,1 @@
+"""Ours beside LangChain's built-ins, in one run: `python -m benchmarks [SUITE ...]`."""
