@@ -130,13 +130,13 @@ class TodoListMiddleware(PlanKeeper):
     def _with_plan(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         if not (todos := _todos(request.state)):
             return request
-        messages, current = request.messages, _fingerprint(todos)
-        for message in reversed(messages):
-            marks = message.response_metadata
-            if PLAN in marks and marks[PLAN] == current and EDITED not in marks:
-                return request
-        # Ahead of the model's first reply is a place that stays put as the history grows.
-        place = next((i for i, m in enumerate(messages) if m.type == "ai"), len(messages))
+        messages, end = request.messages, len(request.messages)
+        last = next((i for i in reversed(range(end)) if PLAN in messages[i].response_metadata), -1)
+        marks = messages[last].response_metadata if last >= 0 else {}
+        if marks.get(PLAN) == _fingerprint(todos) and EDITED not in marks:
+            return request
+        # Ahead of the reply that follows any older plan: a place that stays put as history grows.
+        place = next((i for i in range(last + 1, end) if messages[i].type == "ai"), end)
         reminder = self._reminder(request.state)
         assert reminder is not None
         return request.override(messages=[*messages[:place], reminder, *messages[place:]])

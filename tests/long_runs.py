@@ -44,8 +44,11 @@ def size_of(call):
     return count_messages([*call.messages, *(SystemMessage(to_json(t)) for t in call.tools)])
 
 
-def provider(replies, window=None, *, declared=True, **options):
-    """A model that refuses invalid history and requests over `window`, as providers do."""
+def provider(replies, window=None, *, declared=True, usage=None):
+    """A model that refuses invalid history and requests over `window`, as providers do.
+
+    `usage` gives the input tokens that it reports for a call.
+    """
     replies = itertools.chain(replies, itertools.repeat("done"))
 
     def reply(call):
@@ -55,7 +58,9 @@ def provider(replies, window=None, *, declared=True, **options):
         return next(replies)
 
     profile = {"max_input_tokens": window} if window and declared else None
-    return ScriptedModel(reply, **{"profile": profile, "count_tokens": None, **options})
+    report = usage and (lambda _: int(usage(model.calls[-1])))
+    model = ScriptedModel(reply, profile=profile, count_tokens=report)
+    return model
 
 
 def summarizer(window=None, **options):

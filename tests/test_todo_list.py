@@ -80,6 +80,17 @@ def test_a_plan_edited_from_outside_is_shown_in_one_steady_place(run):
     assert not prefix_rewrites(model) and "보고서" not in str(result["messages"])
 
 
+@pytest.mark.parametrize("restored", [PLAN, PLAN[1:]])
+def test_a_plan_edited_from_outside_comes_after_the_models_own_writes(run, restored):
+    model = provider([WRITE, tool_call("write_todos", todos=PLAN[:1]), "Planned.", *reads(3)])
+    agent = agent_with(model)
+    run(agent, TASK)
+    agent.update_state(on_thread(), {"todos": restored})
+    run(agent, "Go on")
+    *_, reminder = model.calls[-1].text.split("Updated todo list")
+    assert "- [pending] Write the fix" in reminder and prefix_rewrites(model) == 0
+
+
 class DropsPlans:
     def apply(self, messages, *, count_tokens):
         if len(messages) > 4:

@@ -11,6 +11,7 @@ _MEDIA |= {"video", "file", "input_file", "document", "media"}
 CALL_BLOCKS = {"tool_use", "tool_call", "function_call", "custom_tool_call"}
 """Blocks in which some providers repeat a message's `tool_calls`."""
 _UNREAD_KEYS = {"type", "id", "index", "extras", "cache_control", "signature", "encrypted_content"}
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True)
 
 
 class Media(NamedTuple):
@@ -22,7 +23,7 @@ class Media(NamedTuple):
 
 def to_json(value: Any) -> str:
     """Write `value` as a model would read it: compact, with no escapes for other scripts."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str, skipkeys=True)
+    return _JSON.encode(value)
 
 
 def parts(message: BaseMessage) -> Iterator[str | Media]:

@@ -21,6 +21,7 @@ MEDIA_TOKENS = 1_000
 
 _SLICE = 4_096  # tiktoken panics on a very long run of one kind of character.
 _MAX_REMEMBERED = 100_000
+_TOKEN_A_BYTE = r"[\u1100-\u11ff\U00010000-\U0010ffff]"  # Decomposed Hangul, emoji, rare scripts.
 
 
 class Vocabulary:
@@ -91,8 +92,7 @@ def _likely_token() -> re.Pattern[str]:
 
 def estimate(text: str) -> int:
     """Guess the tokens in `text` from its shape, erring on the high side."""
-    beyond_16_bits = len(text.encode("utf-16-le", "surrogatepass")) // 2 - len(text)
-    guess = len(_likely_token().findall(text)) + beyond_16_bits
+    guess = len(_likely_token().findall(text)) + 2 * len(re.findall(_TOKEN_A_BYTE, text))
     return min(guess + guess // 16, _bytes_in(text))
 
 
@@ -119,9 +119,14 @@ def bound_text(text: str) -> int:
     return vocabulary.counts.get(hash(text)) or _bytes_in(text)
 
 
+def count_message(message: BaseMessage) -> int:
+    """Return the tokens in `message`: text, tool calls, media and delimiters."""
+    return _measure(message, count_text)
+
+
 def count_messages(messages: Iterable[BaseMessage]) -> int:
-    """Return the tokens in `messages`: text, tool calls, media and delimiters."""
-    return sum(_measure(message, count_text) for message in messages)
+    """Return the tokens in all of `messages`."""
+    return sum(map(count_message, messages))
 
 
 def bound_messages(messages: Sequence[BaseMessage]) -> int:

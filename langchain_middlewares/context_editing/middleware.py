@@ -1,6 +1,7 @@
 """Apply edits to each request, in batches that a provider's prompt cache can live with."""
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Annotated, Any, Literal, NotRequired
 
@@ -17,11 +18,12 @@ from langchain_middlewares._core.context import (
     is_worthwhile,
 )
 from langchain_middlewares._core.failures import is_overflow
+from langchain_middlewares._core.gauge import Gauge, note_uncleared, window_of
 from langchain_middlewares._core.history import with_valid_history
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.log import record
-from langchain_middlewares._core.meter import Meter, outdate_usage, window_of
 from langchain_middlewares._core.options import check_choice
+from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares._core.stack import State, members, merge, notes, with_update
 from langchain_middlewares._core.tool_names import NameCheck, all_tools
 from langchain_middlewares.base import ModelHandler
@@ -84,17 +86,18 @@ class ContextEditingMiddleware(ContextEditor):
             response = await handler(request)
         else:
             shown = await self._edit(request, io)
+            batches = self._batches(request.state)
             try:
                 response = await handler(shown)
             except Exception as error:
                 if not is_overflow(error):
                     raise
                 smaller = await self._edit(request, io, urgent=True)
-                if smaller.messages == shown.messages:
+                if self._batches(request.state) == batches:
                     raise
                 response = await handler(smaller)
-        batches = notes(request.state).get(self.name)
-        return with_update(response, {_KEY: {self.name: batches}} if batches else {})
+        changed = notes(request.state).get(self.name)
+        return with_update(response, {_KEY: {self.name: changed}} if changed else {})
 
     async def _edit(
         self, request: ModelRequest[Any], io: IO, urgent: bool = False
@@ -109,7 +112,7 @@ class ContextEditingMiddleware(ContextEditor):
         for edit in self.edits_for(request):
             if not isinstance(edit, ClearToolUsesEdit) or _overrides_apply(edit):
                 request = await io.offload(partial(self._apply_custom, edit, request))
-            elif not counts_locally or Meter(request).bound() > edit.trigger:
+            elif not counts_locally or Gauge(request).bound() > edit.trigger:
                 request = await io.offload(partial(self._clear, edit, request, urgent))
         return request
 
@@ -117,15 +120,15 @@ class ContextEditingMiddleware(ContextEditor):
         batches: list[Batch] = notes(state).get(self.name) or state.get(_KEY, {}).get(self.name, [])
         return batches
 
-    def _counter(self, request: ModelRequest[Any]) -> TokenCounter:
+    def _counter(self, request: ModelRequest[Any], *, all_tools: bool = False) -> TokenCounter:
         if self.token_counter:
             return self.token_counter
         if self.token_count_method == "model":
             system = [request.system_message] if request.system_message else []
             count = request.model.get_num_tokens_from_messages
-            return lambda messages: count([*system, *messages], request.tools)
-        meter = Meter(request)
-        return lambda messages: meter.count(messages) + meter.unexplained
+            # Some models send the messages to their provider to be counted.
+            return lambda shown: count(conceal(request.state, [*system, *shown]), request.tools)
+        return Gauge(request, all_tools=all_tools).weigh
 
     def _clear(
         self, edit: ClearToolUsesEdit, request: ModelRequest[Any], urgent: bool
@@ -143,11 +146,12 @@ class ContextEditingMiddleware(ContextEditor):
 
     def _apply_custom(self, edit: ContextEdit, request: ModelRequest[Any]) -> ModelRequest[Any]:
         messages = list(map(_detached, request.messages))
-        edit.apply(messages, count_tokens=self._counter(request))
+        # What this edit dropped from the last request must not pass for hidden tools.
+        edit.apply(messages, count_tokens=self._counter(request, all_tools=True))
         originals = {message.id: message for message in request.messages if message.id}
         for position, message in enumerate(messages):
             if original := originals.get(message.id or ""):
-                messages[position] = original if message == original else edited(message, {})
+                messages[position] = original if _alike(message, original) else edited(message, {})
         if batches := new_batches(request, messages):
             request = self._remember(batches, request, messages)
         else:
@@ -162,7 +166,7 @@ class ContextEditingMiddleware(ContextEditor):
     ) -> ModelRequest[Any]:
         state = request.state
         notes(state)[self.name] = pruned(self._batches(state), state["messages"]) + batches
-        outdate_usage(state)
+        note_uncleared(request)
         record(self.name, "cleared", results=sum(len(batch["ids"]) for batch in batches))
         return request.override(messages=replayed(batches, messages, self.recall_tool))
 
@@ -172,11 +176,13 @@ def _overrides_apply(edit: ClearToolUsesEdit) -> bool:
 
 
 def _detached(message: AnyMessage) -> AnyMessage:
-    """Copy the lists and dicts in `message`, which an edit could change. Text is shared."""
+    """Copy all that an edit could change in `message`. Text is shared."""
+    fields = vars(message).items()
+    return message.model_copy(
+        update={key: deepcopy(value) for key, value in fields if not isinstance(value, str | None)}
+    )
 
-    def copied(value: Any) -> Any:
-        if type(value) is dict:
-            return {key: copied(item) for key, item in value.items()}
-        return list(map(copied, value)) if type(value) is list else value
 
-    return message.model_copy(update=copied(vars(message)))
+def _alike(first: AnyMessage, second: AnyMessage) -> bool:
+    """Compare all but artifacts, which no model is sent and which may have no plain `==`."""
+    return vars(first) | {"artifact": None} == vars(second) | {"artifact": None}

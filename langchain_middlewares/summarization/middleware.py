@@ -16,10 +16,10 @@ from langchain_core.messages import AnyMessage
 from langchain_middlewares._core.content import plain_text
 from langchain_middlewares._core.context import CROWDED, LOW_WATER, PlanKeeper, with_inner_edits
 from langchain_middlewares._core.failures import MisconfiguredError, is_overflow, must_propagate
+from langchain_middlewares._core.gauge import Gauge, window_of
 from langchain_middlewares._core.history import with_valid_history
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.log import record
-from langchain_middlewares._core.meter import Meter, window_of
 from langchain_middlewares._core.options import check_count
 from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares._core.side_calls import resolve_model
@@ -153,7 +153,7 @@ class SummarizationMiddleware(StackMember):
         return Policy(
             request=request,
             work=shared.setdefault(self.name, Compaction(saved)),
-            meter=Meter(request, last_sent),
+            gauge=Gauge(request.override(messages=last_sent)),
             triggers=default if self._triggers is None else self._triggers,
             keep=self._keep,
             window=window,
@@ -200,7 +200,6 @@ class SummarizationMiddleware(StackMember):
                 summary.content = f"{summary.text}\n\n{reminder.text}"
                 summary.response_metadata.update(reminder.response_metadata)
         work.replace(state, messages, summary)
-        notes(state)["removed_ids"] = work.removed
         record(self.name, "summarized", messages=len(messages))
 
 

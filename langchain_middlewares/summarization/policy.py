@@ -8,7 +8,7 @@ from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AnyMessage
 
 from langchain_middlewares._core.context import CROWDED, is_worthwhile
-from langchain_middlewares._core.meter import Meter
+from langchain_middlewares._core.gauge import Gauge
 from langchain_middlewares._core.tokens import count_messages
 from langchain_middlewares.summarization.compaction import Compaction, Unit
 from langchain_middlewares.summarization.selection import Selection, is_summary
@@ -25,7 +25,7 @@ class Policy:
 
     request: ModelRequest[Any]
     work: Compaction
-    meter: Meter
+    gauge: Gauge
     triggers: Sequence[Size]
     keep: Size
     window: int | None
@@ -41,7 +41,7 @@ class Policy:
 
     def size(self) -> int:
         """Return the tokens in the request that would be sent now."""
-        return self.meter.count(self.view())
+        return self.gauge.count(self.view())
 
     def fits(self) -> bool:
         """Whether the request is within the ceiling, or there is none."""
@@ -49,7 +49,7 @@ class Policy:
 
     def is_quiet(self) -> bool:
         """Whether it is plain, with no tokenizer, that there is nothing to do."""
-        bound = self.meter.bound()
+        bound = self.gauge.bound()
         if self.ceiling and bound > self.ceiling:
             return False
         return not self._reached(len(self.request.messages), None if self.token_counter else bound)
@@ -91,16 +91,14 @@ class Policy:
         kept = selection.kept(start)
         worthwhile = any(self._pays(trigger, view, kept) for trigger in reached)
         if self.ceiling and size > self.ceiling:
-            worthwhile |= is_worthwhile(size, self.meter.count(kept), self.ceiling, self.ceiling)
+            worthwhile |= is_worthwhile(size, self.gauge.count(kept), self.ceiling, self.ceiling)
         return removed if worthwhile else []
 
     def _selection(self) -> Selection:
         return Selection(self.request.state, self.view(), self.must_keep)
 
     def _tokens(self, messages: list[AnyMessage]) -> int:
-        if self.token_counter:
-            return self.token_counter(messages)
-        return self.meter.count(messages) + self.meter.unexplained
+        return (self.token_counter or self.gauge.weigh)(messages)
 
     def _reached(self, messages: int, tokens: int | None) -> list[Size]:
         return [
@@ -113,17 +111,14 @@ class Policy:
     def _pays(self, trigger: Size, view: list[AnyMessage], kept: list[AnyMessage]) -> bool:
         if not (limit := trigger.in_tokens(self.window)):
             return is_worthwhile(len(view), len(kept) - 1, trigger.messages, None)
-        before = self._tokens(view)
-        if self.token_counter:
-            return is_worthwhile(before, self.token_counter(kept), limit, None)
-        return is_worthwhile(before, before * self.meter.count(kept) / self.size(), limit, None)
+        return is_worthwhile(self._tokens(view), self._tokens(kept), limit, None)
 
     def _room(self, selection: Selection) -> float:
         """Return the most that one unit may take, in our own tokens, beside what always stays."""
         assert self.ceiling is not None
-        taken = self.meter.count(selection.kept(len(selection.units)))
+        taken = self.gauge.count(selection.kept(len(selection.units)))
         # An inner layer may yet withdraw tools, so a request that seems full still gets some room.
-        return max(CROWDED * self.ceiling - taken, self.ceiling / 8) / self.meter.scale
+        return max(CROWDED * self.ceiling - taken, self.ceiling / 8) / self.gauge.scale
 
     def _start(self, selection: Selection) -> int:
         """Return the unit at which the kept tail begins: by `keep`, if the ceiling allows."""
@@ -134,9 +129,9 @@ class Policy:
             start = selection.first(lambda i: count(selection.tail(i)) <= limit)
         if ceiling := self.ceiling:
             end = len(selection.units)
-            least, with_last = (self.meter.count(selection.kept(i)) for i in (end, selection.last))
+            least, with_last = (self.gauge.count(selection.kept(i)) for i in (end, selection.last))
             if least <= ceiling < with_last:
                 return end  # The last unit is too long even when shortened: huge arguments, say.
-            half = selection.first(lambda i: self.meter.count(selection.kept(i)) <= ceiling / 2)
+            half = selection.first(lambda i: self.gauge.count(selection.kept(i)) <= ceiling / 2)
             start = max(start, half)
         return start

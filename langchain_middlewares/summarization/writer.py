@@ -18,8 +18,8 @@ from langchain_middlewares._core.failures import (
     is_transient,
     must_propagate,
 )
+from langchain_middlewares._core.gauge import window_of
 from langchain_middlewares._core.io import IO
-from langchain_middlewares._core.meter import window_of
 from langchain_middlewares._core.side_calls import SOURCE_KEY, ask, resolve_model
 from langchain_middlewares._core.stack import State
 from langchain_middlewares._core.tokens import count_text

@@ -8,14 +8,14 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents import middleware as langchain
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_middlewares import AgentMiddleware
+from langchain_middlewares import AgentMiddleware, LLMToolSelectorMiddleware
 from langchain_middlewares._core.privacy import PrivacyGuard
-from langchain_middlewares._core.tokens import count_messages
 from langchain_middlewares.context_editing import ClearToolUsesEdit, ContextEditingMiddleware
 from langchain_middlewares.summarization import SummarizationMiddleware
-from langchain_middlewares.testing import tool_call
+from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.todo_list import TodoListMiddleware
 from tests.long_runs import (
     PLAN,
@@ -31,6 +31,7 @@ from tests.long_runs import (
     size_of,
     summarizer,
 )
+from tests.openai_server import Fault
 from tests.support import assert_valid_history, on_thread
 
 WRITE = tool_call("write_todos", todos=PLAN)
@@ -47,7 +48,7 @@ def trio(writer, clear_at=4000, **options):
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_every_order_keeps_the_task_the_plan_and_a_steady_prefix(run, order):
-    model, writer = provider([WRITE, *reads(40)], 8000, count_tokens=count_messages), summarizer()
+    model, writer = provider([WRITE, *reads(40)], 8000, usage=size_of), summarizer()
     stack = trio(writer, trigger=[("messages", 40), ("tokens", 5000)], keep=("messages", 4))
     result = run(create_agent(model, [read], middleware=[stack[i] for i in order]), TASK)
     assert all(TASK in call.text and "보고서 읽기" in call.text for call in model.calls[1:])
@@ -195,6 +196,59 @@ def test_no_private_value_or_part_of_one_gets_past_a_guard(run, place):
     # This guard reads no arguments, so the one call that holds the value is set aside.
     seen = read_by(model) + read_by(writer).replace(f'"content":"{secret}"', "")
     assert not re.search(r"secret-|7{9}", seen)
+
+
+def test_a_model_that_counts_at_its_provider_is_sent_no_private_value(run, order):
+    counted = []
+
+    class Counting(ScriptedModel):
+        def get_num_tokens_from_messages(self, messages, tools=None):
+            counted.extend(message.text for message in messages)
+            return 1
+
+    stack = order([ContextEditingMiddleware(token_count_method="model"), HidesSecrets()])
+    run(create_agent(Counting(["done"]), middleware=stack), "secret-" + "7" * 30)
+    assert counted == ["[HIDDEN]"]
+
+
+def test_tools_that_a_selector_hides_do_not_count(run, order):
+    wordy = [
+        StructuredTool.from_function(lambda: "", name=f"wordy{n}", description=prose(500, n))
+        for n in range(10)
+    ]
+    picks = ScriptedModel([tool_call("ToolSelectionResponse", tools=["read"])])
+    model, writer = provider(reads(14), usage=size_of), summarizer()
+    stack = [*trio(writer, 5000, trigger=("tokens", 6000), keep=("messages", 2))]
+    stack.append(LLMToolSelectorMiddleware(model=picks))
+    run(create_agent(model, [read, *wordy], middleware=order(stack)), TASK)
+    assert not writer.calls and prefix_rewrites(model) == 1
+    assert 4400 < max(map(size_of, model.calls)) <= 5000
+
+
+def test_a_korean_run_through_chat_openai(run, openai, order):
+    task = "주문 내역을 모두 읽고, 늦은 배송을 {표}로 정리해 주세요."
+    replies = iter([WRITE, *(tool_call("orders", page=page) for page in range(30)), "끝났습니다."])
+
+    def orders(page: int) -> str:
+        """주문 내역을 읽는다."""
+        return f"MARK{page}X " + "배송이 사흘 늦었습니다. " * (3000 if page == 9 else 40)
+
+    def reply(call):
+        return Fault(400, "context_length_exceeded") if size_of(call) > 6000 else next(replies)
+
+    writer = openai.model(["지금까지의 요약"], name="writer", repeat_last=True)
+    stack = order(trio(writer, trigger=("messages", 24), keep=("messages", 4)))
+    agent = create_agent(
+        openai.model(reply), [orders], middleware=stack, checkpointer=InMemorySaver()
+    )
+    streamed = [chunk.text for chunk, _ in run.stream(agent, task) if chunk.type != "tool"]
+    assert "".join(streamed) == "끝났습니다."
+    sent = [str(body["messages"]) for body in openai.requests_to("test-model")]
+    assert all(task in body and "보고서 읽기" in body for body in sent[1:])
+    assert all(any(part in body for body in sent) for part in ("요약", "[cleared]", "omitted"))
+    summarized = str(openai.requests_to("writer"))
+    assert len(marks(summarized + str(agent.get_state(on_thread()).values))) == 30
+    assert summarized.count("사흘") > 3000
 
 
 def test_inside_a_deep_agent_with_its_delta_channel(run):

@@ -7,6 +7,7 @@ import json
 import random
 import socket
 import threading
+import unicodedata
 import uuid
 from pydoc_data.topics import topics
 
@@ -28,7 +29,7 @@ from langchain_middlewares._core.tokens import (
 from langchain_middlewares.summarization import SummarizationMiddleware
 from tests.long_runs import chat, provider, read, reads, summarizer
 
-KINDS = ["english", "manual", "korean", "code", "json", "indented json", "logs"]
+KINDS = ["english", "manual", "korean", "decomposed", "code", "json", "indented json", "logs"]
 
 
 @pytest.fixture
@@ -63,10 +64,12 @@ def samples(data_dir):
         return list(map(json.loads, (data_dir / "pii" / name).read_text("utf-8").splitlines()))
 
     ids = (uuid.UUID(int=random.Random(n).getrandbits(128)) for n in range(1000))
+    korean = "\n".join(row["text"] for row in rows("korean.jsonl"))
     return {
         "english": "\n".join(row["text"] for row in rows("english.jsonl")),
         "manual": " ".join(topics.values())[:100_000],
-        "korean": "\n".join(row["text"] for row in rows("korean.jsonl")),
+        "korean": korean,
+        "decomposed": unicodedata.normalize("NFD", korean[:20_000]),
         "code": inspect.getsource(argparse),
         "json": json.dumps(rows("english.jsonl")),
         "indented json": json.dumps(rows("english.jsonl"), indent=2),

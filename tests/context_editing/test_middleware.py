@@ -6,10 +6,10 @@ from langchain.agents import create_agent
 from langchain.agents import middleware as langchain
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_middlewares._core.stopping import stop_message
-from langchain_middlewares._core.tokens import count_messages
 from langchain_middlewares.context_editing import ClearToolUsesEdit, ContextEditingMiddleware
 from langchain_middlewares.summarization import SummarizationMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
@@ -86,7 +86,7 @@ def test_below_the_trigger_nothing_changes(run):
     assert model.calls[0].messages == result["messages"][:-1]
 
 
-@pytest.mark.parametrize("usage", [None, count_messages])
+@pytest.mark.parametrize("usage", [None, size_of])
 @pytest.mark.parametrize(
     ("options", "batches"),
     [
@@ -100,7 +100,7 @@ def test_it_clears_in_batches_and_the_prefix_holds_between_them(
     run, options, batches, usage, caplog
 ):
     caplog.set_level(logging.INFO, "langchain_middlewares")
-    model = provider(reads(40), count_tokens=usage)
+    model = provider(reads(40), usage=usage)
     run(agent_with(model, ClearToolUsesEdit(**options)), TASK)
     assert 2 <= prefix_rewrites(model) == len(events(caplog)) <= batches
     assert max(map(size_of, model.calls)) <= max(options["trigger"], 6000)
@@ -219,6 +219,46 @@ def test_a_custom_edit_cannot_damage_state(run):
     assert model.calls[0].messages[0].text == "changed"
     assert (kept[0].text, kept[1].tool_calls[0]["args"]) == (TASK, {"page": 0})
     assert kept[2].artifact == {"rows": [1]} and kept[3].text.startswith("MARK1X")
+
+
+def test_a_custom_edit_cannot_damage_an_artifact_of_any_type(run):
+    class Table:
+        def __init__(self):
+            self.rows = [1]
+
+        def __eq__(self, other):
+            raise ValueError("ambiguous, as with an array")
+
+    class Careless:
+        def apply(self, messages, *, count_tokens):
+            messages[-1].artifact.rows.clear()
+
+    call, result = tool_round(0)
+    result.artifact = Table()
+    agent = create_agent(provider([]), middleware=[ContextEditingMiddleware(edits=[Careless()])])
+    assert run(agent, {"messages": [TASK, call, result]})["messages"][2].artifact.rows == [1]
+
+
+def test_a_custom_edit_counts_its_own_changes_and_every_tool(run):
+    class Trims:
+        def apply(self, messages, *, count_tokens):
+            for message in messages:
+                if message.type == "tool" and count_tokens(messages) > 4000:
+                    message.content = "gone"
+
+    wordy = StructuredTool.from_function(lambda: "", name="wordy", description=prose(2000))
+    model, stack = provider(reads(12), usage=size_of), [ContextEditingMiddleware(edits=[Trims()])]
+    run(create_agent(model, [read, wordy], middleware=stack), TASK)
+    assert size_of(model.calls[-1]) > 3400 and max(map(size_of, model.calls)) <= 4000
+
+
+def test_results_that_cost_far_more_than_they_seem_to_are_cleared_in_time(run):
+    def billed(call):
+        return size_of(call) + 20_000 * len(marks(call.text))  # Each is a long PDF, say.
+
+    model = provider(reads(30), usage=billed)
+    run(agent_with(model, ClearToolUsesEdit(150_000)), TASK)
+    assert max(map(billed, model.calls)) < 190_000 and prefix_rewrites(model) <= 6
 
 
 def test_langchains_own_edit_works_and_its_clearing_lasts(run):

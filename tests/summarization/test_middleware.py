@@ -9,7 +9,6 @@ from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_middlewares._core.tokens import count_messages
 from langchain_middlewares.summarization import SummarizationMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.long_runs import (
@@ -166,13 +165,13 @@ def test_the_system_prompt_and_tool_schemas_count(run, part):
 
 @pytest.mark.parametrize("factor", [1.5, 5])
 def test_reported_usage_corrects_the_count(run, factor):
-    model = provider(reads(20, 100), count_tokens=lambda sent: int(factor * count_messages(sent)))
+    model = provider(reads(20, 100), usage=lambda call: factor * size_of(call))
     run(agent_with(model, summarizer(), trigger=("tokens", 3000), keep=("messages", 2)), TASK)
-    assert 2500 < max(factor * count_messages(call.messages) for call in model.calls) < 3400
+    assert 2500 < max(factor * size_of(call) for call in model.calls) < 3400
 
 
 def test_usage_that_is_too_low_does_not_delay_a_summary(run):
-    model = provider(reads(12), count_tokens=lambda _: 1)
+    model = provider(reads(12), usage=lambda _: 1)
     run(agent_with(model, summarizer(), trigger=("tokens", 3000), keep=("messages", 2)), TASK)
     assert max(map(size_of, model.calls)) < 3000
 
@@ -213,6 +212,13 @@ def test_the_summary_stays_out_of_the_users_stream(run):
     assert {chunk.type for chunk in streamed} == {"AIMessageChunk"}
     assert "".join(chunk.text for chunk in streamed) == "done"
     assert "SUMMARY1X" in agent.get_state(on_thread()).values["messages"][0].text
+
+
+def test_the_update_that_saves_a_summary_follows_the_reply_in_the_stream(run):
+    agent = agent_with(provider([]), summarizer(), trigger=("messages", 3), keep=("messages", 1))
+    [chunk] = run.stream(agent, chat(1), stream_mode="updates")
+    kinds = [[message.type for message in update["messages"]] for update in chunk["model"]]
+    assert kinds == [["ai"], ["remove", "human"]]
 
 
 def test_dangling_and_malformed_calls_leave_no_stray_result(run):
