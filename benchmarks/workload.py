@@ -96,8 +96,9 @@ class Case:
     redacts: bool = False
     repeats: int = 5
 
-    def compare(self, packages=(None, builtin, ours)):
-        """Return the median `Cost` for each package, from interleaved runs. `None` is bare."""
+    def compare(self, has_namesake=True):
+        """Return the median `Cost` when bare, with the built-ins and with ours, interleaved."""
+        packages = (None, builtin, ours) if has_namesake else (None, ours)
         runs = [[self.run(package) for package in packages] for _ in range(self.repeats)]
         return [Cost(*map(median, zip(*costs, strict=True))) for costs in zip(*runs, strict=True)]
 

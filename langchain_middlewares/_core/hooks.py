@@ -11,6 +11,7 @@ from langgraph.types import Command
 
 from langchain_middlewares._core.bridge import await_sync_hook, run_async_hook
 from langchain_middlewares._core.io import BLOCKING, SUSPENDING, awaitable, run_sync
+from langchain_middlewares._core.untraced import LightHook
 
 Hook = Callable[..., Any]
 
@@ -27,7 +28,7 @@ def complete_hooks(cls: type, base: type) -> None:
     for name, body_name in WRAP_HOOKS.items():
         if found := _newest(cls, base, name, body_name):
             pair = _wrap_pair(*found)
-            _install(cls, name, *pair)
+            _install(cls, name, *(pair if any(found[:2]) else map(LightHook, pair)))
             if not found[2]:
                 setattr(cls, body_name, _body_of(*pair))
 
@@ -69,7 +70,7 @@ def _method(owner: type, key: str) -> Any:
     return adapted
 
 
-def _install(cls: type, name: str, sync: Hook, async_: Hook) -> None:
+def _install(cls: type, name: str, sync: object, async_: object) -> None:
     setattr(cls, name, sync)
     setattr(cls, f"a{name}", async_)
 
