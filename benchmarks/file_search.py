@@ -1,9 +1,9 @@
 """Times our search tools beside LangChain's, interleaved, on a generated tree.
 
-python benchmarks/file_search.py [--files 50000] [--repeats 3]
+Run it with `python -m benchmarks.file_search`. LangChain's searches take a few minutes.
 """
 
-import argparse
+import asyncio
 import os
 import random
 import shutil
@@ -41,34 +41,36 @@ def clocks():
     return time.perf_counter(), cpu
 
 
+def seconds(tool, mode, pattern):
+    before, arguments = clocks(), {"pattern": pattern}
+    answer = tool.invoke(arguments) if mode == "invoke" else asyncio.run(tool.ainvoke(arguments))
+    taken = [end - start for start, end in zip(before, clocks(), strict=True)]
+    assert answer.startswith("/package" if pattern in ("return", "**/*.py") else "No matches")
+    return taken
+
+
 def compare(label, tools, pattern, repeats):
-    samples = [[], []]
-    for _ in range(repeats):
-        for tool, taken in zip(tools, samples, strict=True):
-            before = clocks()
-            tool.invoke({"pattern": pattern})
-            taken.append([end - start for start, end in zip(before, clocks(), strict=True)])
-    theirs, ours = ([*map(statistics.median, zip(*taken, strict=True))] for taken in samples)
-    cells = (f"{a:.2f} / {b:.2f} = {a / b:.1f}x" for a, b in zip(theirs, ours, strict=True))
-    print("|", " | ".join([label, *cells]), "|", flush=True)
+    for mode in ("invoke", "ainvoke"):
+        rounds = [[seconds(tool, mode, pattern) for tool in tools] for _ in range(repeats)]
+        theirs, ours = (
+            map(statistics.median, zip(*taken, strict=True)) for taken in zip(*rounds, strict=True)
+        )
+        cells = (f"{a:.2f} / {b:.2f} = {a / b:.1f}x" for a, b in zip(theirs, ours, strict=True))
+        print("|", " | ".join([label, mode, *cells]), "|", flush=True)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, default=50_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
+def main(files=50_000, repeats=3):
     with tempfile.TemporaryDirectory() as root:
-        write_tree(Path(root), options.files)
+        write_tree(Path(root), files)
         kinds = (builtin.FilesystemFileSearchMiddleware, FilesystemFileSearchMiddleware)
-        print("| Search | Wall s, LangChain / ours | CPU s, LangChain / ours |\n|---|---|---|")
-        globs = [kind(root_path=root).glob_search for kind in kinds]
-        compare("glob", globs, "**/*.py", options.repeats)
+        print("| Search | Run | Wall s, LangChain / ours | CPU s, LangChain / ours |")
+        print("|---|---|---|---|")
+        compare("glob", [kind(root_path=root).glob_search for kind in kinds], "**/*.py", repeats)
         for use_ripgrep in (True, False) if shutil.which("rg") else (False,):
             greps = [kind(root_path=root, use_ripgrep=use_ripgrep).grep_search for kind in kinds]
             for label, pattern in GREPS.items():
                 engine = "ripgrep" if use_ripgrep else "no ripgrep"
-                compare(f"{label}, {engine}", greps, pattern, options.repeats)
+                compare(f"{label}, {engine}", greps, pattern, repeats)
 
 
 if __name__ == "__main__":

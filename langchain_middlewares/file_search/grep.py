@@ -13,7 +13,10 @@ from langchain_middlewares.file_search.tree import File, Search
 
 _KEY_MARK = "PRIVATE KEY"
 _KEY = r"PRIVATE KEY(?: BLOCK)?-----(?:\s|\\[rn])+(?:Proc-Type|Version|Comment|[A-Za-z0-9+/]{40})"
+_BECOMES_ASCII = "[\u212a\u037e\u1fef]"  # NFC turns these into K, ; and `.
 _FIRST_BATCH, _LARGEST_BATCH = 256, 4096
+_AS_LISTED = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+_HAS_PROC = os.path.isdir("/proc/self/fd")
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,8 @@ class Grep:
 
     def _read(self, file: File, pattern: LinePattern, search: Search) -> str:
         try:
-            with open(file.real, "rb", buffering=0) as stream:
-                text = stream.read().decode(self.encoding, errors="replace")
-        except (OSError, UnicodeError):
+            text = _contents(file.real).decode(self.encoding, errors="replace")
+        except OSError:
             search.skipped["unreadable"] += 1
             return ""
         if "\0" in text:
@@ -62,20 +64,21 @@ class Grep:
             search.skipped["with a private key"] += 1
             return ""
         if not pattern.source.isascii() and "\ufffd" in text:
-            search.skipped[f"in part, as not {self.encoding}"] += 1
+            search.skipped[f"partly unreadable as {self.encoding}"] += 1
         return nfc(text.removeprefix("\ufeff"))
 
     def _worth_reading(self, files: list[File], pattern: LinePattern, search: Search) -> list[File]:
         """Keep the files that hold one of the pattern's words, or that `_read` would count."""
-        if not (self.ripgrep and files and pattern.words and self.encoding == "utf-8"):
+        # Beyond ASCII, the same text can be written in several ways.
+        is_plain = pattern.words and pattern.source.isascii() and self.encoding == "utf-8"
+        if not (self.ripgrep and files and is_plain):
             return files
-        words = ["".join(f"\\x{ord(c):02x}" for c in w) for w in pattern.words if w.isascii()]
+        words = ["".join(f"\\x{ord(c):02x}" for c in w) for w in pattern.words]
         if pattern.ignore_case:  # The two engines fold the Turkish i differently.
             words = [f"(?i:{word})" for word in [*words, "[İı]"]]
-        if not pattern.source.isascii():  # Such text has several normal forms.
-            words.append(r"(?-u:[\x80-\xff])")
+        words += [_BECOMES_ASCII, r"\x00", _KEY_MARK]
         command = [self.ripgrep, "--no-config", "--files-with-matches", "--null", "--text"]
-        command += ["--encoding=none", "--regexp", "|".join([*words, r"\x00", _KEY_MARK]), "--"]
+        command += ["--encoding=none", "--regexp", "|".join(words), "--"]
         try:
             done = subprocess.run(
                 [*command, *(file.real for file in files)],
@@ -89,3 +92,12 @@ class Grep:
             return files
         found = set(os.fsdecode(done.stdout).split("\0"))
         return [file for file in files if file.real in found]
+
+
+def _contents(real: str) -> bytes:
+    """Read a file, unless a running command has since put a link or a pipe on its path."""
+    with open(real, "rb", 0, opener=lambda path, flags: os.open(path, flags | _AS_LISTED)) as file:
+        opened = os.readlink(f"/proc/self/fd/{file.fileno()}") if _HAS_PROC else real
+        if opened.lower() != real.lower() or not file.seekable():
+            raise OSError("The file was replaced.")
+        return file.read()

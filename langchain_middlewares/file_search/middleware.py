@@ -68,6 +68,12 @@ class FilesystemFileSearchMiddleware(StackMember):
         check_number("max_file_size_mb", max_file_size_mb)
         check_count("max_results", max_results, 1)
         check_number("timeout", timeout, 0.001)
+        for name, flag in (
+            ("include_ignored", include_ignored),
+            ("include_secrets", include_secrets),
+        ):
+            if not isinstance(flag, bool):  # The text "false" would switch a guard off.
+                raise TypeError(f"{name} must be True or False, got {flag!r}")
         try:
             "".encode(encoding)
         except LookupError:
@@ -113,10 +119,13 @@ class FilesystemFileSearchMiddleware(StackMember):
     def _glob(self, pattern: str, path: str = "/") -> str:
         search = Search(time.monotonic() + self.timeout)
         start = self._tree.locate(path)
+        rules = glob_rules(pattern, start.directory)
+        if pattern.startswith(on_disk := f"{self.root_path}/"):  # As a shell would show it.
+            rules += glob_rules("/" + pattern.removeprefix(on_disk), ())
         found: list[tuple[int, str]] = []
         notes = []
         try:
-            for file in self._tree.files(start, glob_rules(pattern, start.directory), search):
+            for file in self._tree.files(start, rules, search):
                 try:
                     found.append((-os.stat(file.real).st_mtime_ns, file.path))
                 except OSError:

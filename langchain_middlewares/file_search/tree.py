@@ -19,6 +19,7 @@ _SECRETS = """
     id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore
 """
 _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
+_MAX_PATH = 4096
 
 
 class File(NamedTuple):
@@ -68,6 +69,8 @@ class Tree:
 
     def locate(self, path: str) -> Place:
         """Find a model's path, or say why it cannot be searched."""
+        if len(path) > _MAX_PATH:
+            raise ToolException(f"The path is longer than {_MAX_PATH} characters.")
         try:
             real = self._on_disk(path).resolve()
             if not real.is_relative_to(self._root):
@@ -91,7 +94,8 @@ class Tree:
         given = Path(path.replace("\\", "/"))
         found = self._root
         for name in given.parts[bool(given.root) :]:
-            if not os.path.lexists(found / name) and found.resolve().is_relative_to(self._root):
+            is_missing = os.path.isdir(found) and not os.path.lexists(found / name)
+            if is_missing and found.resolve().is_relative_to(self._root):
                 with suppress(OSError):
                     name = next((n for n in os.listdir(found) if nfc(n) == nfc(name)), name)
             found /= name
@@ -109,10 +113,13 @@ class Tree:
                 yield File("/" + "/".join(start.parts), start.real)
             return
         pending: list[File | tuple[Place, Globs]] = [(start, wanted)]
+        seen = set()  # A link may lead to a directory that the walk also reaches by itself.
         while pending:
             item = pending.pop()
             if isinstance(item, File):
-                yield item
+                if item.path not in seen:
+                    seen.add(item.path)
+                    yield item
                 continue
             search.time_left()
             try:
