@@ -1,7 +1,6 @@
-"""Show the model only the tools that a turn needs."""
+"""Decide when tools are selected, and which of them the agent's model is shown."""
 
 import logging
-import unicodedata
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NotRequired, TypedDict
@@ -11,28 +10,32 @@ from langchain.agents.middleware.tool_selection import OnParsingFailure
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.exceptions import OutputParserException
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.messages import AnyMessage, HumanMessage
+from langchain_core.tools import BaseTool
 
 from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
-from langchain_middlewares._core.history import is_user_message, rounds
+from langchain_middlewares._core.history import is_user_message
 from langchain_middlewares._core.log import record
-from langchain_middlewares._core.options import check_choice, check_count
+from langchain_middlewares._core.options import check_choice, check_count, check_text
 from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares._core.side_calls import ask, resolve_model
 from langchain_middlewares._core.stack import StackMember, members, merge, notes, with_update
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of, names_option
 from langchain_middlewares.base import IO, ModelHandler
+from langchain_middlewares.tool_selector.more_tools import MORE_TOOLS, more_tools_tool, stated_needs
+from langchain_middlewares.tool_selector.question import (
+    answer_schema,
+    dialogue,
+    instructions,
+    valid_names,
+)
 
 DEFAULT_SYSTEM_PROMPT = (
     "You pick tools for an assistant. Read the conversation and name every tool that it will "
     "need to finish the user's latest request, later steps included. Do not answer the user."
 )
-MORE_TOOLS = "request_more_tools"
 
 _RECENT_USER_MESSAGES = 5
-_EARLIER_MESSAGE_CHARS = 2000
-_LARGEST_ENUM = 250  # Providers refuse schemas with much longer ones.
 
 
 class _Selection(TypedDict):
@@ -73,8 +76,7 @@ class LLMToolSelectorMiddleware(StackMember):
         allow_more_tools: bool = True,
     ) -> None:
         super().__init__()
-        if not isinstance(system_prompt, str):
-            raise TypeError(f"system_prompt must be text, got {type(system_prompt).__name__}")
+        check_text("system_prompt", system_prompt)
         check_count("max_tools", max_tools, optional=True)
         check_count("max_retries", max_retries)
         listed: list[str] = []
@@ -88,7 +90,7 @@ class LLMToolSelectorMiddleware(StackMember):
         self.always_include = names_option("always_include", always_include or ())
         self.max_retries = max_retries
         self.on_parsing_failure = on_parsing_failure
-        self.tools = [_more_tools()] if allow_more_tools else []
+        self.tools = [more_tools_tool()] if allow_more_tools else []
         self._check_fallback = NameCheck(self.name, "on_parsing_failure", listed)
 
     def describe(self, tool: BaseTool) -> str:
@@ -171,7 +173,7 @@ class LLMToolSelectorMiddleware(StackMember):
         ):
             names = await self._choose(request, candidates, io)
             return {"turn": turn, "tools": names, "offered": offered}
-        if stored["tools"] is None or not (needs := _needs(request.state["messages"])):
+        if stored["tools"] is None or not (needs := stated_needs(request.state["messages"])):
             return stored
         rest = {name: tool for name, tool in candidates.items() if name not in stored["tools"]}
         more = list(rest) if self._all_fit(rest) else await self._choose(request, rest, io, needs)
@@ -185,12 +187,16 @@ class LLMToolSelectorMiddleware(StackMember):
             context = [*context, HumanMessage(f"The assistant now lacks a tool for this: {needs}")]
         if not context:
             return None
-        prompt = [self._instructions(tools), *_dialogue(conceal(request.state, context))]
+        descriptions = {name: self.describe(tool) for name, tool in tools.items()}
+        prompt = [
+            instructions(self.system_prompt, descriptions, self.max_tools),
+            *dialogue(conceal(request.state, context)),
+        ]
         model = self.model or request.model
         answer: Any = None
         for _ in range(self.max_retries + 1):
             try:
-                selector = model.with_structured_output(_answer_schema(list(tools)))
+                selector = model.with_structured_output(answer_schema(list(tools)))
                 answer = await ask(io, request.state, selector, prompt, source="tool_selection")
             except OutputParserException as error:
                 answer = error.llm_output
@@ -198,18 +204,11 @@ class LLMToolSelectorMiddleware(StackMember):
                 if must_propagate(error) or self.on_parsing_failure == "error":
                     raise
                 return self._fall_back(error)
-            if (names := _valid_names(answer, tools)) is not None:
+            if (names := valid_names(answer, tools)) is not None:
                 names = names[: self.max_tools]
                 record(self.name, "selected tools", selected=len(names), offered=len(tools))
                 return names
         return self._fall_back(answer)
-
-    def _instructions(self, tools: dict[str, BaseTool]) -> SystemMessage:
-        limit = "" if self.max_tools is None else f" Name at most {self.max_tools}."
-        listing = "\n".join(f"- {name}: {self.describe(tool)}" for name, tool in tools.items())
-        return SystemMessage(
-            f"{self.system_prompt}\n\nPut the most useful tool first.{limit}\n\nTools:\n{listing}"
-        )
 
     def _fall_back(self, answer: object) -> list[str] | None:
         policy: str | list[str] | Callable[[Any], list[str]] = self.on_parsing_failure
@@ -225,69 +224,5 @@ class LLMToolSelectorMiddleware(StackMember):
         return names_option("on_parsing_failure", policy(answer) if callable(policy) else policy)
 
 
-def _more_tools() -> BaseTool:
-    """The call itself is the request: the next model step reads it from the history."""
-
-    def acknowledge(**_: Any) -> str:
-        return "Any tools that fit are now in your list. If you see none, there are none."
-
-    need = {"type": "string", "description": "What you need to do, in a sentence."}
-    return StructuredTool(
-        name=MORE_TOOLS,
-        description="You see only some of your tools. Call this when none of them fits the job.",
-        args_schema={"type": "object", "properties": {"need": need}, "required": ["need"]},
-        func=acknowledge,
-    )
-
-
 def _turn_begins(request: ModelRequest[Any]) -> bool:
     return any(map(is_user_message, request.state["messages"][-1:]))
-
-
-def _needs(messages: Sequence[AnyMessage]) -> str:
-    """Return what the last step asked `request_more_tools` for."""
-    for message, results in rounds(messages):
-        answered = {id_ for id_, result in results.items() if result.status == "success"}
-        calls = [c for c in message.tool_calls if c["name"] == MORE_TOOLS and c["id"] in answered]
-        return "\n".join(str(call["args"].get("need") or "the next step") for call in calls)
-    return ""
-
-
-def _dialogue(messages: list[AnyMessage]) -> list[AnyMessage]:
-    """Keep the last message whole. Earlier ones become short text, with no tool calls to answer."""
-    half = _EARLIER_MESSAGE_CHARS // 2
-    earlier: list[AnyMessage] = []
-    for message in messages[:-1]:
-        text: str = message.text
-        text = text if len(text) <= 2 * half else f"{text[:half]} [...] {text[-half:]}"
-        if message.type != "ai":
-            earlier.append(HumanMessage(text or "[attachment]"))
-        elif earlier:  # Some providers want the user to speak first.
-            earlier.append(AIMessage(text))
-    return [*earlier, messages[-1]]
-
-
-def _answer_schema(names: list[str]) -> dict[str, Any]:
-    name = {"type": "string", "enum": names} if len(names) <= _LARGEST_ENUM else {"type": "string"}
-    return {
-        "title": "ToolSelectionResponse",
-        "description": "The names of the chosen tools.",
-        "type": "object",
-        "properties": {"tools": {"type": "array", "items": name}},
-        "required": ["tools"],
-    }
-
-
-def _valid_names(answer: object, tools: dict[str, BaseTool]) -> list[str] | None:
-    """Return the real tools that an answer names, or None if it is of no use."""
-    named = answer.get("tools") if isinstance(answer, dict) else None
-    if not isinstance(named, list):
-        return None
-    known = {_loosely(name): name for name in tools}
-    found = (n if n in tools else known.get(_loosely(n)) for n in map(str, named))
-    valid = list(dict.fromkeys(filter(None, found)))
-    return valid if valid or not named else None
-
-
-def _loosely(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
