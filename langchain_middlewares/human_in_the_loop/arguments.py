@@ -7,6 +7,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import BaseModel, ValidationError
 
+from langchain_middlewares._core.schemas import describe, schema_errors
 from langchain_middlewares._core.tool_names import Tool
 
 # Approval forms send numbers and flags as text, and tools convert them.
@@ -21,11 +22,9 @@ def schema_of(tool: Tool) -> dict[str, Any]:
 
 def schema_problems(args: dict[str, Any], schema: dict[str, Any]) -> list[str]:
     """Say what is wrong with `args` by their JSON schema."""
-    from jsonschema import Draft202012Validator
-
     problems = [
-        f"{'.'.join(map(str, error.path)) or 'args'}: {error.message}"
-        for error in Draft202012Validator(schema).iter_errors(args)
+        describe(error)
+        for error in schema_errors(args, schema)
         if not (isinstance(error.instance, str) and _TYPED_AS_TEXT.fullmatch(error.instance))
     ]
     known = schema.get("properties")

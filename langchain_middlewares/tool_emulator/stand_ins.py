@@ -13,6 +13,7 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.errors import GraphBubbleUp
 
 from langchain_middlewares._core.io import BLOCKING, IO, SUSPENDING, run_sync
+from langchain_middlewares._core.schemas import describe, schema_errors
 
 Spec = dict[str, Any]
 """A tool as a model sees it: its name, description and parameters."""
@@ -112,13 +113,8 @@ def _declared(tool: BaseTool, spec: Spec) -> set[str]:
 
 def _enforce(name: str, schema: dict[str, Any], args: dict[str, Any]) -> None:
     """LangChain leaves a JSON schema for the tool to enforce, as an MCP server does."""
-    from jsonschema import exceptions, validators
-    from referencing import Registry
-
-    # With an empty registry, a `$ref` to an address is never fetched.
-    validator = validators.validator_for(schema)(schema, registry=Registry())
-    if error := exceptions.best_match(validator.iter_errors(args)):
+    if problems := "\n ".join(map(describe, schema_errors(args, schema))):
         raise ToolException(
-            f"Error invoking tool {name!r} with error:\n {error.json_path}: {error.message}\n"
+            f"Error invoking tool {name!r} with error:\n {problems}\n"
             " Please fix the error and try again."
         )
