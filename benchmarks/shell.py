@@ -1,4 +1,4 @@
-"""Time the shell tool beside LangChain's: `python benchmarks/shell.py`.
+"""Time the shell tool beside LangChain's: `python -m benchmarks.shell`.
 
 Times are by the clock, as both spend most of a command waiting for another process.
 """
@@ -41,13 +41,13 @@ def milliseconds_a_step(kind, mode, command, steps, is_saved):
 
 
 def main():
-    print(f"{'ms a step':<26}{'':<9}{'langchain':>10}{'ours':>8}{'ratio':>8}")
+    print("| Command | Run | LangChain, ms a step | Ours | Ratio |\n|---|---|---|---|---|")
     kinds = (langchain.ShellToolMiddleware, ShellToolMiddleware)
     for name, *case in CASES:
         for mode in ("invoke", "ainvoke"):
             rounds = [[milliseconds_a_step(k, mode, *case) for k in kinds] for _ in range(ROUNDS)]
             theirs, ours = map(median, zip(*rounds, strict=True))
-            print(f"{name:<26}{mode:<9}{theirs:>10.1f}{ours:>8.1f}{theirs / ours:>7.1f}x")
+            print(f"| {name} | {mode} | {theirs:.1f} | {ours:.1f} | {theirs / ours:.1f}x |")
 
 
 if __name__ == "__main__":
