@@ -1,6 +1,6 @@
 """Recall and precision by type, on labelled texts, beside LangChain and stock Presidio.
 
-python benchmarks/pii_accuracy.py [DATA_DIR]    # holds pii/*.jsonl; default $TEST_DATA_DIR
+python -m benchmarks.pii_accuracy [DATA_DIR]    # holds pii/*.jsonl; default $TEST_DATA_DIR
 """
 
 import json

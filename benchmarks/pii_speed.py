@@ -1,6 +1,6 @@
 """CPU time: detection beside stock Presidio, overhead in an agent, and the delay of a stream.
 
-python -m benchmarks.pii_speed [throughput] [scaling] [overhead] [stream]
+python -m benchmarks.pii_speed [throughput] [scaling] [overhead] [history] [stream]
 """
 
 import asyncio
@@ -9,17 +9,23 @@ import random
 import statistics
 import sys
 import time
+from bisect import bisect_right
+from functools import partial
+from itertools import accumulate, count, pairwise
 
 from langchain.agents import create_agent
 from langchain.agents import middleware as langchain
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
+from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks.pii_accuracy import RECOGNIZERS, stock_presidio
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
 
 WORDS = "the customer asked about a late delivery and our team promised to look into it".split()  # noqa: SIM905
+KOREAN = "고객이 늦어진 배송에 대해 문의했고 담당 팀은 확인한 뒤 답변하기로 했습니다".split()  # noqa: SIM905
 THREE = ("email", "credit_card", "ip")
 
 
@@ -28,11 +34,17 @@ def prose(rng):
     return f"{' '.join(rng.choices(WORDS, k=18))} {value} within {rng.randrange(30)} days. "
 
 
+def korean(rng):
+    value = rng.choice([f"user{rng.randrange(10**6)}@example.com", "010-1234-5678", *KOREAN])
+    return f"{' '.join(rng.choices(KOREAN, k=14))} {value}로 {rng.randrange(30)}일 안에. "
+
+
 def log_line(rng):
     clock = f"{rng.randrange(24):02}:{rng.randrange(60):02}:{rng.randrange(60):02}"
     return (
         f"2026-03-14T{clock}Z INFO 10.0.{rng.randrange(256)}.{rng.randrange(256)} "
-        f"GET /orders/{rng.randrange(10**8)} 200 {rng.randrange(900)}ms id={rng.randbytes(8).hex()}\n"
+        f"GET /orders/{rng.randrange(10**8)} 200 {rng.randrange(900)}ms "
+        f"id={rng.randbytes(8).hex()}\n"
     )
 
 
@@ -47,11 +59,14 @@ def json_line(rng):
     return json.dumps(record) + ",\n"
 
 
+KINDS = {"prose": prose, "Korean": korean, "logs": log_line, "JSON": json_line}
+
+
 def document(line, size, seed=0):
     rng, lines = random.Random(seed), []
     while size > 0:
         lines.append(line(rng))
-        size -= len(lines[-1])
+        size -= len(lines[-1].encode())
     return "".join(lines)
 
 
@@ -67,7 +82,7 @@ def throughput():
     detectors = PIIMiddleware(types).detector, stock_presidio(types)
     print("| text | size | here, ms | stock Presidio, ms | ratio |\n|---|---|---|---|---|")
     for size, runs in ((2_000, 30), (1_000_000, 1)):
-        for name, line in (("prose", prose), ("logs", log_line), ("JSON", json_line)):
+        for name, line in KINDS.items():
             texts = [document(line, size, seed) for seed in range(runs)]
             for detect in detectors:
                 detect(document(line, 20_000, seed=-1) + " 4111111111111111")
@@ -81,92 +96,152 @@ def scaling():
     clean = PIIMiddleware().clean_input
     clean("4111111111111111")
     print("| text | 1 MB, ms | 10 MB, ms |\n|---|---|---|")
-    for name, line in (("prose", prose), ("logs", log_line), ("JSON", json_line)):
+    for name, line in KINDS.items():
         times = [f"{cpu_ms(clean, document(line, size)):.0f}" for size in (10**6, 10**7)]
         print(f"| {name} | {' | '.join(times)} |", flush=True)
 
 
-class Empty(langchain.AgentMiddleware):
-    """What any middleware with our hooks costs."""
-
-    def __init__(self, label):
-        self.label = label
-
-    name = property(lambda self: self.label)
-
-    def before_agent(self, state, runtime):
-        return None
-
-    def wrap_model_call(self, request, handler):
-        return handler(request)
-
-    async def awrap_model_call(self, request, handler):
-        return await handler(request)
-
-    wrap_tool_call, awrap_tool_call = wrap_model_call, awrap_model_call
+BODY = " ".join(random.Random(0).choices(WORDS, k=400))[:1950]
+PAGES = count()
+MODES = {
+    "invoke": lambda agent, value: agent.invoke(value),
+    "ainvoke": lambda agent, value: asyncio.run(agent.ainvoke(value)),
+    "stream": lambda agent, value: list(agent.stream(value, stream_mode="messages")),
+}
 
 
-def round_ms(stack, asynchronous, earlier, rounds=100):
-    """Time tool rounds with distinct 2 KB results, after `earlier` messages of history."""
-    body = " ".join(random.Random(0).choices(WORDS, k=400))[:1950]
+def ours(*names):
+    return [PIIMiddleware(name) for name in names]
 
-    @tool
-    def fetch(page: int) -> str:
-        """Fetch a page."""
-        return f"Page {page} {time.monotonic_ns():x}: {body} user{page}@example.com"
 
-    history = [HumanMessage("go")]
-    for number in range(earlier // 2):
+def theirs(*names):
+    return [langchain.PIIMiddleware(name, apply_to_tool_results=True) for name in names]
+
+
+@tool
+def fetch(page: int) -> str:
+    """Fetch a page."""
+    return f"Page {page}: {BODY} user{next(PAGES)}@example.com"
+
+
+class Timed(ScriptedModel):
+    """Calls the tool `rounds` times a turn, and notes the CPU clock at each call."""
+
+    def __init__(self, rounds, clock):
+        def reply(call):
+            clock.append(time.process_time() * 1000)
+            self.calls.clear()
+            return tool_call("fetch", page=len(clock)) if len(clock) % (rounds + 1) else "done"
+
+        super().__init__(reply, count_tokens=None)
+
+
+def earlier_messages(length):
+    messages = [HumanMessage("go")]
+    for number in range(length // 2):
         call = {**tool_call("fetch", page=number), "id": f"old{number}"}
-        history += AIMessage("", tool_calls=[call]), ToolMessage(body, tool_call_id=call["id"])
-    script = [*(tool_call("fetch", page=page) for page in range(rounds)), "done"]
-    agent = create_agent(ScriptedModel(script, count_tokens=None), [fetch], middleware=stack)
-    run = (lambda value: asyncio.run(agent.ainvoke(value))) if asynchronous else agent.invoke
-    return cpu_ms(run, {"messages": history}) / rounds
+        result = ToolMessage(f"Page {number}: {BODY}", tool_call_id=call["id"])
+        messages += AIMessage("", tool_calls=[call]), result
+    return messages
+
+
+def round_ms(stack, mode="invoke", earlier=0, rounds=50):
+    """The median time from one model call to the next, each with a new 2 KB result."""
+    clock = []
+    agent = create_agent(Timed(rounds, clock), [fetch], middleware=stack)
+    MODES[mode](agent, {"messages": earlier_messages(earlier)})
+    return statistics.median(b - a for a, b in pairwise(clock))
+
+
+def turn_ms(stack, earlier):
+    """The time for a whole turn of one round, on a history loaded from a checkpoint."""
+    agent = create_agent(Timed(1, []), [fetch], middleware=stack, checkpointer=InMemorySaver())
+    thread = {"configurable": {"thread_id": "1"}}
+    agent.invoke({"messages": earlier_messages(earlier)}, thread)
+    return cpu_ms(agent.invoke, {"messages": "more"}, thread)
+
+
+def compare(title, rows, stacks, repeats=7):
+    """Print the bare agent's time, and what each stack adds. Runs are interleaved."""
+    print(f"| {title} | bare | {' | '.join(stacks)} |\n|---|---|{'---|' * len(stacks)}")
+    for label, measure in rows.items():
+        runs = [[measure(stack) for stack in ([], *stacks.values())] for _ in range(repeats)]
+        bare, *times = map(min, zip(*runs, strict=True))
+        print(f"| {label} | {bare:.2f} | {' | '.join(f'{t - bare:+.2f}' for t in times)} |")
 
 
 def overhead():
     stacks = {
-        "none": list,
-        "three empty": lambda: [Empty(name) for name in THREE],
-        "three of ours": lambda: [PIIMiddleware(name) for name in THREE],
-        "three of LangChain's": lambda: [
-            langchain.PIIMiddleware(name, apply_to_tool_results=True) for name in THREE
-        ],
+        "ours, email": ours("email"),
+        "LangChain, email": theirs("email"),
+        "ours, three": ours(*THREE),
+        "LangChain, three": theirs(*THREE),
+        "ours, default set": [PIIMiddleware()],
     }
-    print(f"| ms a round, best of 5 | {' | '.join(stacks)} |\n|---|---|---|---|---|")
-    for asynchronous, earlier in ((False, 0), (True, 0), (False, 2000)):
-        runs = [[round_ms(s(), asynchronous, earlier) for s in stacks.values()] for _ in range(5)]
-        cells = " | ".join(f"{min(times):.2f}" for times in zip(*runs, strict=True))
-        print(f"| {'ainvoke' if asynchronous else 'invoke'}, {earlier} earlier | {cells} |")
+    compare("ms a round", {mode: partial(round_ms, mode=mode) for mode in MODES}, stacks)
+
+
+def history():
+    stacks = {"ours, three": ours(*THREE), "LangChain, three": theirs(*THREE)}
+    rows = {
+        f"{label}, {length:,} messages": partial(measure, earlier=length)
+        for label, measure in (("a round", round_ms), ("a turn from a checkpoint", turn_ms))
+        for length in (200, 2000)
+    }
+    compare("ms", rows, stacks, repeats=5)
 
 
 def stream():
-    """Stream word by word. The delay is how many words the model has written by the first one."""
-    reply = document(prose, 10_000)
-    words = len(reply.split())
+    """Stream prose in tokens of a few characters, and count how many each one waits for."""
     stacks = {
         "none": [],
         "ours, email": [PIIMiddleware("email", apply_to_output=True)],
         "ours, default set": [PIIMiddleware(apply_to_output=True)],
         "LangChain, email": [langchain.PIIMiddleware("email", apply_to_output=True)],
     }
-    print(f"| {words} words | pieces | words before the first | ms a word |\n|---|---|---|---|")
-    for name, stack in stacks.items():
-        agent = create_agent(ScriptedModel([reply], repeat_last=True), middleware=stack)
+    print("| text | stack | mean delay, tokens | longest | ms a token |\n|---|---|---|---|---|")
+    for kind, words, size in (("English", WORDS, 4), ("Korean", KOREAN, 2)):
+        rng = random.Random(0)
+        reply = " ".join(f"{' '.join(rng.choices(words, k=14))} {n} times." for n in range(60))
+        pieces = [reply[i : i + size] for i in range(0, len(reply), size)]
+        for name, stack in stacks.items():
+            cost = min(cpu_ms(stream_delays, stack, pieces) for _ in range(3)) / len(pieces)
+            delays = stream_delays(stack, pieces)
+            print(
+                f"| {kind} | {name} | {statistics.mean(delays):.1f} | {max(delays)} | {cost:.3f} |"
+            )
 
-        def pieces(agent=agent):
-            return [m.text for m, _ in agent.stream({"messages": "hi"}, stream_mode="messages")]
 
-        texts = pieces()
-        first = next(position for position, text in enumerate(texts) if text)
-        delay = first + 1 if len(texts) > 1 else words
-        cost = min(cpu_ms(pieces) for _ in range(3)) / words
-        print(f"| {name} | {sum(map(bool, texts))} | {delay} | {cost:.3f} |")
+def stream_delays(stack, pieces):
+    """For each token: how many more the model had written when its last character came out."""
+    written = 0
+
+    class Tokens(ScriptedModel):
+        async def _astream(self, *args, **kwargs):
+            nonlocal written
+            for piece in pieces:
+                written += 1
+                yield ChatGenerationChunk(message=AIMessageChunk(piece))
+                for _ in range(5):  # Lets the reader catch up, as a network would.
+                    await asyncio.sleep(0)
+
+    async def read():
+        agent, ends = create_agent(Tokens([]), middleware=stack), list(accumulate(map(len, pieces)))
+        delays, received = [], 0
+        async for message, _ in agent.astream({"messages": "hi"}, stream_mode="messages"):
+            received += len(message.text)
+            delays += [written - 1 - i for i in range(len(delays), bisect_right(ends, received))]
+        return delays
+
+    return asyncio.run(read())
 
 
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (throughput, scaling, overhead, stream)}
+def main():
+    parts = {part.__name__: part for part in (throughput, scaling, overhead, history, stream)}
     for chosen in sys.argv[1:] or parts:
         print(f"\n{chosen}\n")
         parts[chosen]()
+
+
+if __name__ == "__main__":
+    main()

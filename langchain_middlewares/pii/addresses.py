@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Iterator
 
-from langchain_middlewares.pii.text import Span, Text, compiled
+from langchain_middlewares.pii.text import JOINER, Span, Text, compiled
 
 # Latin, Greek and Cyrillic: scripts that put a space between an address and the next word.
 _LETTER = "A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0300-\u052f\u1e00-\u1eff"
@@ -13,7 +13,8 @@ _DOMAIN = (
     rf"(?:xn--[a-z0-9-]{{2,59}}|[A-Za-z]{{2,24}}+|рф|한국))"
 )
 _LOCAL_REVERSED = rf"(?:{_LOCAL}|'(?=[OoDd]))++|[가-힣]{{1,10}}"
-_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")
+_FILE_OR_VERSION = r"(?i).*\.(?:png|jpe?g|gif|svg|webp)|@v?\d+\.\d+\.\d+(?:-.*|\.tgz)"
+_NEXT_SENTENCE = r"(?<=\.com|\.net|\.org|\.edu|\.gov|.\.kr)\.[A-Z][a-z]{2,}\Z"
 EMAIL_SHAPE = (
     rf"(?:(?<!{_LOCAL})(?:{_LOCAL}|(?<=[OoDd])')+|[가-힣]{{1,10}})(?:@[{_LETTER}가-힣0-9._-]*)?"
 )
@@ -25,16 +26,24 @@ def emails(text: Text) -> Iterator[Span]:
     for domain in compiled(_DOMAIN).finditer(plain):
         at = domain.start()
         local = compiled(_LOCAL_REVERSED).match(plain[max(0, at - 128) : at][::-1])
-        if local and not domain[0].lower().endswith(_IMAGES):
-            yield at - len(local[0].rstrip("._+-'") or local[0]), domain.end()
+        if not local or compiled(_FILE_OR_VERSION).fullmatch(domain[0]):
+            continue
+        name = local[0][::-1]
+        name = name.rpartition("...")[2].lstrip("._+-'") or name
+        if name != "git":  # The account in every SSH remote.
+            sentence = compiled(_NEXT_SENTENCE).search(plain, *domain.span())
+            yield at - len(name), sentence.start() if sentence else domain.end()
 
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
-_IPV4_END = rf"\.(?<=\d\.){_OCTET}\.{_OCTET}\.{_OCTET}(?![0-9A-Za-z]|\.\d)"
+_PORT = r"(?:22|53|80|443|\d{4,5})(?![\w.])"  # tcpdump and netstat put a dot before it.
+_IPV4_END = rf"\.(?<=\d\.){_OCTET}\.{_OCTET}\.{_OCTET}(?![0-9A-Za-z]|\.(?!{_PORT})\d)"
 _IPV4_START = rf"(?<![0-9A-Za-z])(?<!\d\.){_OCTET}\Z"
 _VERSION = (
-    r"(?:(?<![a-z])(?:version|ver|build|release|firmware|버전)(?: is|[은는])?\W{0,4}|[a-z][=~<>]="
-    r"|(?:chrome|safari|firefox|edge?|opr)/)\Z"
+    r"(?:(?<![a-z])(?:version|ver\.?|build|release|firmware|section|chapter)|버전|§)"
+    rf"(?: is|[은는])?{JOINER}"
+    r"|(?:[a-z](?<!ip)(?<!addr|host)(?<!src|dst)[=~<>]=|(?:chrome|safari|firefox|edge?|opr)/"
+    r"|(?<![가-힣])제)\Z"
 )
 _IPV6_CORE = r":(?::|(?:[0-9A-Fa-f]{1,4}:){5})[0-9A-Fa-f:]*+(?:(?:\.\d{1,3}){3})?"
 _IPV6_START = r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{1,4}:){0,6}[0-9A-Fa-f]{0,4}\Z"

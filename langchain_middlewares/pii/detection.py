@@ -15,6 +15,7 @@ LONGEST_UNKNOWN_VALUE = 128
 """How much of a stream is held back for a detector whose values have no known shape."""
 
 _PATTERN_SECONDS = 10
+_IN_EVERY_VALUE = r"[0-9@:_\\%-]|\.\S|[A-Z]{4}"
 
 
 class Format(NamedTuple):
@@ -33,8 +34,8 @@ FORMATS = {
     "mac_address": Format(addresses.mac_addresses, addresses.HEX_SHAPE, uses_presidio=False),
     "url": Format(addresses.urls, addresses.URL_SHAPE, uses_presidio=False),
     "iban": Format(numbers.ibans, numbers.IBAN_SHAPE),
-    "kr_rrn": Format(numbers.kr_rrns, numbers.NUMBER_SHAPE),
-    "kr_frn": Format(numbers.kr_frns, numbers.NUMBER_SHAPE),
+    "kr_rrn": Format(numbers.kr_rrns, numbers.REGISTRATION_SHAPE),
+    "kr_frn": Format(numbers.kr_frns, numbers.REGISTRATION_SHAPE),
     "credit_card": Format(numbers.credit_cards, numbers.CARD_SHAPE),
     "us_ssn": Format(numbers.us_ssns, numbers.NUMBER_SHAPE),
     "kr_brn": Format(numbers.kr_brns, numbers.NUMBER_SHAPE),
@@ -92,11 +93,11 @@ def _pattern(source: str) -> Any:
     return regex.compile(source)
 
 
-def unfinished_from(text: str, shape: str) -> int:
-    """Return the first position from which `shape` could go on matching past the end."""
+def unfinished_from(text: str, shape: str, start: int = 0) -> int:
+    """Return the first position, from `start`, where `shape` could go on matching past the end."""
     # The added character can never be there, so only a partial match is possible.
     pattern = _pattern(rf"(?:{shape})\Z[\s\S]")
-    match = pattern.search(text, partial=True, timeout=_PATTERN_SECONDS)
+    match = pattern.search(text, start, partial=True, timeout=_PATTERN_SECONDS)
     return int(match.start()) if match else len(text)
 
 
@@ -177,15 +178,20 @@ class Detector:
                 raise PIIScanError(f"The detector for {self._first_type} gave a span out of range.")
             yield match_at(raw, item.get("type", self._first_type), item["start"], item["end"])
 
-    def undecided_from(self, raw: str) -> int:
-        """Return the position before which no further text can change the matches."""
+    def may_find(self, raw: str) -> bool:
+        """Whether a value could start in this text, whatever came before. Most words say no."""
+        is_builtin = self._custom is None and not self.is_opaque
+        return not is_builtin or bool(compiled(_IN_EVERY_VALUE).search(Text(raw).plain))
+
+    def undecided_from(self, raw: str, start: int) -> int:
+        """Return the position, from `start`, before which no more text can change the matches."""
         position = len(raw)
         if self._shape:
-            escape = compiled(UNFINISHED_ESCAPE).search(raw, max(0, len(raw) - 30))
-            text = Text(raw[: escape.start()] if escape else raw)
-            position = text.raw_position(unfinished_from(text.plain, f"(?a){self._shape}"))
+            escape = compiled(UNFINISHED_ESCAPE).search(raw, max(start, len(raw) - 30))
+            text = Text(raw[start : escape.start() if escape else None])
+            position = start + text.raw_position(unfinished_from(text.plain, f"(?a){self._shape}"))
         if isinstance(self._custom, str):
-            position = min(position, unfinished_from(raw, self._custom))
+            position = min(position, unfinished_from(raw, self._custom, start))
         return position
 
 

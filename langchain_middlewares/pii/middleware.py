@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from langchain.agents.middleware import (
     ModelRequest,
@@ -15,14 +15,13 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage, conv
 
 from langchain_middlewares._core import log
 from langchain_middlewares._core.failures import must_propagate
-from langchain_middlewares._core.history import not_run, with_valid_history
+from langchain_middlewares._core.history import not_run
 from langchain_middlewares._core.io import BLOCKING, SUSPENDING, run_sync
 from langchain_middlewares._core.options import check_number
 from langchain_middlewares._core.privacy import MessageT, PrivacyGuard
 from langchain_middlewares._core.stack import State, members
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.pii import presidio, tools
-from langchain_middlewares.pii.content import in_data
 from langchain_middlewares.pii.detection import Detector
 from langchain_middlewares.pii.model_calls import cleaned, presented
 from langchain_middlewares.pii.pseudonyms import PseudonymState
@@ -75,7 +74,7 @@ class PIIMiddleware(PrivacyGuard):
         spacy_model: str = "en_core_web_sm",
         score_threshold: float = 0.4,
     ) -> None:
-        strategies = strategies_by_type(pii_type, strategy, recognizers)
+        strategies, fallback = strategies_by_type(pii_type, strategy, recognizers)
         if detector is not None and len(strategies) > 1:
             raise ValueError("detector needs one pii_type, which names what it finds.")
         if hash_key is not None and not (isinstance(hash_key, str | bytes) and hash_key):
@@ -97,7 +96,7 @@ class PIIMiddleware(PrivacyGuard):
             spacy_model=spacy_model,
             score_threshold=score_threshold,
         )
-        pseudonymizes = "pseudonymize" in strategies.values()
+        pseudonymizes = "pseudonymize" in (*strategies.values(), fallback)
         surfaces = {
             "input": apply_to_input,
             "replies": apply_to_input or pseudonymizes,  # A restored answer must not go back.
@@ -112,7 +111,7 @@ class PIIMiddleware(PrivacyGuard):
             find=self.detector,
             replace=self.replacement,
             strategies=strategies,
-            fallback=next(iter(strategies.values())) if isinstance(strategy, Mapping) else strategy,
+            fallback=fallback,
             surfaces=frozenset(name for name, covered in surfaces.items() if covered),
             is_opaque=self._detector.is_opaque or type(self).detector is not PIIMiddleware.detector,
         )
@@ -171,37 +170,34 @@ class PIIMiddleware(PrivacyGuard):
         return await self._clean_state(state, SUSPENDING)
 
     async def _clean_state(self, state: State, io: IO) -> dict[str, Any] | None:
+        if not (reader := self._place(state)):
+            return None
         screen, stored = self._screen(state), state["messages"]
-        is_first = self._team(state)[0] is self
-        messages = await screen.history([*map(acknowledged, stored)] if is_first else stored, io)
-        changed, answered = [], False
-        for old, new in zip(reversed(stored), reversed(messages), strict=True):
-            answered = answered or old.type == "ai"
-            if new is not old:
-                changed.append(acknowledged(new) if answered else new)
+        messages = [*map(acknowledged, stored)] if reader == "first" else stored
+        messages = await screen.history(messages, io, reader)
+        changed = [] if messages == stored else _replacements(stored, messages)
         screen.report("input")
         update = screen.vault.update() if screen.vault else {}
-        return {**update, "messages": changed[::-1]} if changed else update or None
+        return {**update, "messages": changed} if changed else update or None
 
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelResponse[Any]:
         """Clean whatever has joined the request since, and present the response."""
-        team = self._team(request.state)
-        if self is not team[0] and self is not team[-1]:  # Those two act for all.
+        if not (reader := self._place(request.state)):
             return await handler(request)
         screen = self._screen(request.state)
-        request = await cleaned(screen, with_valid_history(request), io)
-        if self is not team[0] or not (screen.vault or screen.covers("output")):
+        request = await cleaned(screen, request, io, reader)
+        if reader != "first" or not (screen.vault or screen.covers("output")):
             return await handler(request)
+        team = self._team(request.state)
         checks_output = any(m.apply_to_output and m._detector.uses_presidio for m in team)
-        if checks_output and not presidio.is_loaded():
+        if checks_output and io is SUSPENDING and not presidio.is_loaded():
             await io.offload(presidio.load)  # Tokens are rewritten on the event loop.
         present = screen.rewriter("output", counted=False).present
         with relayed(present, arguments=request.response_format is not None):
             response = await handler(request)
-        contents = [message.content for message in response.result]
-        response = await screen.run(io, lambda: presented(screen, response), contents)
+        response = await screen.run(io, partial(presented, screen, response), response.result)
         screen.finish("output")
         return response
 
@@ -209,8 +205,10 @@ class PIIMiddleware(PrivacyGuard):
         self, request: ToolCallRequest, handler: ToolHandler, io: IO
     ) -> ToolResult:
         """Give the tool real values, and clean its result before it is stored or streamed."""
+        if not (reader := self._place(request.state)):
+            return await handler(request)
         screen, call = self._screen(request.state), request.tool_call
-        if screen.vault and "pseudonyms" in self._policy.surfaces:
+        if screen.vault:
             if unknown := tools.unknown_placeholders(screen.vault, request):
                 log.record(self.name, "unknown placeholder", tool=call["name"])
                 text = f"Not run: {unknown[0]} stands for no value in this conversation."
@@ -222,25 +220,24 @@ class PIIMiddleware(PrivacyGuard):
             result = await handler(tools.outside_tools_stream(request))
         except Exception as error:
             if not must_propagate(error):  # An outer layer may turn its text into a result.
-                error.args = await io.offload(partial(in_data, error.args, change))
+                await io.offload(partial(tools.clean_error, error, change))
                 screen.finish("tool error")
             raise
         if isinstance(result, ToolMessage):
-            [result] = await screen.history([result], io)
+            [result] = await screen.clean_all([result], io)
         else:
             result = await io.offload(partial(tools.in_update, result, screen.clean))
         screen.finish("tool result")
         is_answer = isinstance(result, ToolMessage) and result.status == "success"
-        if screen.vault and is_answer and tools.is_final_answer(request):
-            return screen.reveal(result)
+        if screen.vault and reader == "first" and is_answer and tools.is_final_answer(request):
+            return screen.vault.carried_on(screen.reveal(cast(ToolMessage, result)))
         return result
 
     def _conceal(self, state: State, messages: list[MessageT]) -> list[MessageT]:
         if self is not self._team(state)[0]:
             return messages
         screen = self._screen(state)
-        messages, unread = screen.recall(messages)
-        screen.read(messages, unread, may_block=False)
+        messages = [screen.clean(message, may_block=False) for message in messages]
         screen.finish("side call")
         return messages
 
@@ -251,10 +248,25 @@ class PIIMiddleware(PrivacyGuard):
         """All instances in the list work as one, so their order does not matter."""
         return members(state, PIIMiddleware) or [self]
 
+    def _place(self, state: State) -> str | None:
+        """The first and the last instance act for all: the layers between them may add text."""
+        team = self._team(state)
+        return "first" if self is team[0] else "last" if self is team[-1] else None
+
     def _screen(self, state: State) -> Screen:
         team = self._team(state)
         name = self.name if len(team) == 1 else "PIIMiddleware"
         return Screen(name, [member._policy for member in team], state)
+
+
+def _replacements(stored: list[MessageT], clean: list[MessageT]) -> list[MessageT]:
+    """Return the messages that changed. Only one that no reply follows may stop this run."""
+    changed, answered = [], False
+    for old, new in zip(reversed(stored), reversed(clean), strict=True):
+        answered = answered or old.type == "ai"
+        if new is not old:
+            changed.append(acknowledged(new) if answered else new)
+    return changed[::-1]
 
 
 def _listed(value: Iterable[str]) -> list[str]:

@@ -1,8 +1,6 @@
 """What a model gets of a request, and what the user gets of its response."""
 
 from dataclasses import replace
-from functools import partial
-from operator import is_
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
@@ -13,7 +11,9 @@ from langchain_middlewares.pii.content import in_data, in_message
 from langchain_middlewares.pii.screen import Screen, refusal_in
 
 
-async def cleaned(screen: Screen, request: ModelRequest[Any], io: IO) -> ModelRequest[Any]:
+async def cleaned(
+    screen: Screen, request: ModelRequest[Any], io: IO, reader: str
+) -> ModelRequest[Any]:
     """Return the request with no raw value in it, or raise the refusal that this turn is owed."""
     stored = request.state["messages"]
     for message in reversed(stored):
@@ -21,7 +21,7 @@ async def cleaned(screen: Screen, request: ModelRequest[Any], io: IO) -> ModelRe
             break
         if error := refusal_in(message):
             raise error
-    messages = await screen.history(request.messages, io)
+    messages = await screen.history(request.messages, io, reader)
     if screen.has_withheld:
         # A hook added this message for one call. One that is stored would refuse every later turn.
         ids = {message.id for message in stored}
@@ -29,13 +29,10 @@ async def cleaned(screen: Screen, request: ModelRequest[Any], io: IO) -> ModelRe
             if message.id not in ids and (error := refusal_in(message)):
                 raise error
     changes: dict[str, Any] = {}
-    if not all(map(is_, messages, request.messages)):
+    if messages is not request.messages:
         changes["messages"] = messages
-    if (prompt := request.system_message) and (
-        change := screen.change("system_prompt", may_block=True)
-    ):
-        work = partial(in_message, prompt, change)
-        changes["system_message"] = await screen.run(io, work, [prompt.content])
+    if request.system_message and screen.covers("system_prompt"):
+        changes["system_message"] = await screen.clean_prompt(request.system_message, io)
     screen.finish("request")
     return request.override(**changes) if changes else request
 
@@ -62,9 +59,12 @@ def presented(screen: Screen, response: ModelResponse[Any]) -> ModelResponse[Any
             return in_message(message, screen.rewriter("pseudonyms").pseudonymize)
         return message
 
+    result = [shown(message) for message in response.result]
+    if final and result and screen.vault:
+        result[-1] = screen.vault.carried_on(result[-1])
     return replace(
         response,
-        result=[shown(message) for message in response.result],
+        result=result,
         structured_response=in_data(response.structured_response, present),
     )
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from langchain_middlewares.pii.presidio import is_valid, recognizer
-from langchain_middlewares.pii.text import Span, Text, compiled
+from langchain_middlewares.pii.text import IN_NUMBER, Span, Text, compiled
 
-NUMBER_SHAPE = r"\d[\d\s().-]*"
+NUMBER_SHAPE = rf"\d{IN_NUMBER}*"
 
 
 def digits_of(value: str) -> str:
@@ -24,7 +24,7 @@ def candidates(text: Text, form: str, shortest: int) -> Iterator[re.Match[str]]:
             yield from pattern.finditer(text.plain, start, end + 1)
 
 
-_GAP = r"(?: - |[\s.-]\s?)"
+_GAP = r"(?: ?[./_·-]\s?|\s{1,4})"
 _CARD_FORMS = (
     rf"\d{{4}}(?:{_GAP}?\d{{4}}){{3}}",
     rf"\d{{4}}{_GAP}\d{{6}}{_GAP}\d{{4,5}}",
@@ -32,7 +32,7 @@ _CARD_FORMS = (
     rf"(?:\d{{4}}{_GAP}){{3}}\d{{1,3}}",
     r"\d{12,19}",
 )
-_CARD_START = r"(?<![0-9A-Za-z])(?!(?<=\d\.)\d{5})(?=\d{12}|\d{4,8}\D{1,3}\d{4})\d"
+_CARD_START = r"(?<![0-9A-Za-z])(?!(?<=\d\.)\d{5})(?=\d{12}|\d{4,8}\D{1,4}\d{4})\d"
 _UUID = r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
 CARD_SHAPE = rf"{NUMBER_SHAPE}|(?<![0-9A-Za-z]){_UUID}"
 _ISSUED = (
@@ -72,7 +72,8 @@ def _cards_at(text: Text, start: int) -> Iterator[tuple[bool, Span]]:
         issued = compiled(_ISSUED).fullmatch(digits)
         in_fours = len(digits) == 16 and len(match[0]) > 16 and digits[:2] not in ("19", "20")
         if issued and is_valid("CreditCard", digits):
-            yield True, match.span()
+            if len(digits) in (15, 16) or not text.is_other_number(start):
+                yield True, match.span()
             return
         if text.has_label(start, _CARD_LABEL):
             mistyped = (issued and len(digits) > 13) or in_fours
@@ -101,10 +102,13 @@ def ibans(text: Text) -> Iterator[Span]:
             value = value[: max(value.rfind(" "), value.rfind("-"), 0)]
 
 
+_SSN_LABEL = r"(?<![a-z])(?:ssn|ss ?#|social(?:.?sec|:| is))|사회보장"
+
+
 def us_ssns(text: Text) -> Iterator[Span]:
     """Find Social Security numbers. Without hyphens, one needs a label."""
     for match in candidates(text, r"\d{3}([ .-]?)\d\d\1\d{4}", 9):
-        if text.has_label(match.start(), r"(?<![a-z])ssn|social.?security|사회보장") or (
+        if text.has_label(match.start(), _SSN_LABEL) or (
             match[1] == "-"
             and not text.is_other_number(match.start())
             # Presidio exempts the number that everyone tries first.
@@ -114,12 +118,19 @@ def us_ssns(text: Text) -> Iterator[Span]:
 
 
 _BIRTH_DATE = r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
-_REGISTRATION_LABEL = r"주민|외국인|(?<![a-z])[rf]rn|resident|foreigner|alien"
+_REGISTRATION_LABEL = r"주민|외국인|거소|생년월일|신분증|(?<![a-z])[rf]rn|resident|foreigner|alien"
+_MASK = "[*xX#●○•■]"
+REGISTRATION_SHAPE = rf"{NUMBER_SHAPE}{_MASK}{{0,9}}"
 
 
 def _registration_numbers(text: Text, seventh_digit: str, kind: str) -> Iterator[Span]:
+    # A masked number still gives the date of birth and the sex.
+    masked = compiled(rf"(?<![0-9A-Za-z]){_BIRTH_DATE} ?- ?{seventh_digit}{_MASK}{{6,8}}")
+    for start, end in text.number_runs:
+        if end - start >= 8 and (match := masked.search(text.plain, max(start, end - 10), end + 8)):
+            yield match.span()
     # Numbers issued since October 2020 have no check digit, so the hyphenated form is enough.
-    for match in candidates(text, rf"\d{{6}}( ?- ?| ?){seventh_digit}\d{{6}}", 13):
+    for match in candidates(text, rf"\d{{6}}( ?[-./_] ?| ?){seventh_digit}\d{{6}}", 13):
         if text.has_label(match.start(), _REGISTRATION_LABEL):
             yield match.span()
         elif compiled(_BIRTH_DATE).match(match[0]) and not text.is_other_number(match.start()):
@@ -140,12 +151,12 @@ def kr_frns(text: Text) -> Iterator[Span]:
 
 def kr_brns(text: Text) -> Iterator[Span]:
     """Find Korean business registration numbers."""
-    for match in candidates(text, r"\d{3}([ -]?)\d\d\1\d{5}", 10):
+    for match in candidates(text, r"\d{3}( - |[ .-]?)\d\d\1\d{5}", 10):
         label = r"사업자|(?<![a-z])brn|business.?reg" + ("|등록번호" if match[1] else "")
         if text.has_label(match.start(), label) or (
-            match[1] == "-"
+            "-" in match[1]
             and not text.is_other_number(match.start())
-            and is_valid("KrBrn", match[0])
+            and is_valid("KrBrn", digits_of(match[0]))
         ):
             yield match.span()
 
@@ -170,7 +181,7 @@ def kr_driver_licenses(text: Text) -> Iterator[Span]:
             yield start, end
 
 
-PASSPORT_SHAPE = r"(?<![0-9A-Za-z])[A-Za-z]{1,2}\d[0-9A-Za-z]{0,8}"
+PASSPORT_SHAPE = rf"(?<![0-9A-Za-z])[A-Za-z]{{1,2}}\d[0-9A-Za-z]{{0,8}}(?:-\d?)?|{NUMBER_SHAPE}"
 _PASSPORT_DIGITS = r"\d(?<=[A-Za-z]\d)(?:\d{6,7}|\d\d[A-Za-z]\d{4})(?![0-9A-Za-z]|-\d)"
 _UNMISTAKABLE_PASSPORT = rf"(?i)[MSROD]\d{{3}}[A-Z]\d{{4}}|M(?!20{_BIRTH_DATE})\d{{8}}"
 
@@ -178,6 +189,11 @@ _UNMISTAKABLE_PASSPORT = rf"(?i)[MSROD]\d{{3}}[A-Z]\d{{4}}|M(?!20{_BIRTH_DATE})\
 def kr_passports(text: Text) -> Iterator[Span]:
     """Find Korean passport numbers, and others that are labelled as passports."""
     plain = text.plain
+    for match in candidates(text, r"\d{9}", 9):
+        if text.follows(
+            match.start(), r"(?:여권|passport)(?:[ _]?(?:number|no))?(?: is)?\W{0,8}\Z"
+        ):
+            yield match.span()
     for digits in compiled(_PASSPORT_DIGITS).finditer(plain):
         head = compiled(r"(?<![0-9A-Za-z])[A-Za-z]{1,2}\Z")
         if letters := head.search(plain, max(0, digits.start() - 2), digits.start()):

@@ -5,26 +5,28 @@ from collections.abc import Iterator
 
 from langchain_middlewares.pii.numbers import digits_of
 from langchain_middlewares.pii.presidio import recognizer
-from langchain_middlewares.pii.text import Span, Text, compiled
+from langchain_middlewares.pii.text import IN_NUMBER, Span, Text, compiled
 
 _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
-_START = r"(?<![0-9+])(?<![0-9][.:-])(?<![0-9A-Za-z]-(?=[1-9]))"
+_START = r"(?<![0-9+])(?<![0-9][.:](?!01\d-))(?<![0-9]-)(?<![0-9A-Za-z]-(?=[1-9]))"
 _END = rf"{_EXTENSION}(?![0-9A-Za-z]|[.:-]\d)"
 _GAP = r"(?: ?- ?|[ .])"
+_ANY_GAP = r"(?: ?[-./_~·] ?| {0,2})"
 _NATIONAL = {
     "US": (
         r"(?<![A-Za-z])(?:(?:00)?1[ .-]?(?=\(|(?<=\D)))?"
-        r"(?:\(\d{3}\)[ -]?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\."
-        r"|(?<!\d )[2-9]\d\d \d{3}[ -])\d{4}"
+        rf"(?:\(\d{{3}}\)[ .-]?\d{{3}}{_GAP}?|\d{{3}}-\d{{3}}-|\d{{3}}\.\d{{3}}\."
+        rf"|(?<!\d )[2-9]\d\d(?:{_GAP}|/)[2-9]\d\d(?: ?- ?| ))\d{{4}}"
     ),
     "KR": (
-        rf"(?:(?:\((?=\d+\)))?0|82[ -]0?)(?:2|[3-6][1-5]|1[016789]|[78]0|50\d?)(?:\) ?|{_GAP})"
-        rf"\d{{3,4}}{_GAP}\d{{4}}|(?<![A-Za-z])01[016789][ -]?\d{{3,4}}[ -]?\d{{4}}"
+        rf"(?:(?:\((?=\d+\)))?0|82[ -]0?)(?:2|[3-6][1-5]|1[016789]|[78]0|50\d?)(?:\)[ -]?|{_GAP})"
+        rf"\d{{3,4}}{_GAP}\d{{4}}|(?<![A-Za-z])(?:0|82)1[016789]{_ANY_GAP}\d{{3,4}}{_ANY_GAP}\d{{4}}"
         # Nationwide business numbers, except where the second half makes a range of years.
         r"|1(?:5(?:22|33|44|51|55|66|77|88|99)|6(?:00|44|6[0168]|70|88)|8(?:00|11|33|55|77|99))"
         r"-(?!1[5-9])\d{4}"
     ),
 }
+_KR_LANDLINE = r"0(?:2|3[1-3]|4[1-4]|5[1-5]|6[1-4]|70)[ -]?[1-9]\d{6,7}|1[568]([1-9])\1 \d{4}"
 _GROUPS = r"(?:\(\d{1,5}\)|\d{1,15})(?:[ .-]?\(\d{1,5}\)|(?:[ .-]|(?<=\)))\d{1,12}){0,6}"
 _INTERNATIONAL = (
     r"(?<![0-9])(?:\(\+\d{1,3}\)|\+ ?\d{1,15})(?:[ .-]?\(\d{1,5}\)|[ .-]?\d{1,12}+){0,7}"
@@ -34,18 +36,23 @@ _NOT_A_PHONE = (
     r"|\d{1,3}(?:\.\d{1,3}){3}|(?:19|20)\d\d-(?:19|20)\d\d|(?:19|20)\d\d[01]\d[0-3]\d"
     r"|\d{3}-\d\d-\d{4,5}|\d{6}-\d{7}|[1-9]\d{0,2}(?:[ .]000)+"
 )
+_PHONE = (
+    r"(?<![a-z])(?:(?:tele|cell|mobile|home|work)?phone|tel|mobile|cell|fax|whats ?app|hotline)"
+)
 _LABEL = (
-    r"(?:(?<![a-z])(?:(?:tele|cell|mobile|home|work)?phone|tel|mobile|cell|fax|whatsapp|hotline)"
-    r"(?:[ _-]?(?:number|num|no))?(?: is)?|(?:desk|office|contact):"
+    rf"(?:(?:{_PHONE}|(?<![a-z])(?:ph|mob|h\.?p)(?=[.:]))s?(?:[ _-]?(?:number|num|no|\d))?(?: is)?"
+    r"|(?:desk|office|contact):|contact[ _-]?(?:number|no)|[☎☏📞📱]"
     r"|(?:전화|연락처|휴대폰|핸드폰|팩스|콜센터|고객센터|電話|电话)"
     r" ?(?:번호|番号)?[은는가]?)\W{0,6}\Z"
 )
 _INVITATION = (
-    r"(?<![a-z])(?:(?:call|dial|ring|text)(?: me| us)?|my number is"
+    r"(?<![a-z])(?:(?:call|dial|ring|text)(?: me| us)?|"
+    r"(?:my|his|her) (?:\w+ )?number(?: is| was|'s)"
     r"|(?:call|ring|reach|answer|messag|text|contact|phon)[a-z ]{0,22} (?:at|on|to)) \Z"
+    rf"""|{_PHONE}(?:[a-z ']{{1,22}}(?: is| was|'s|:) |[ _-](?:home|work|main|alt)\W{{0,6}})\Z"""
 )
 _LABEL_AFTER = r"[ -]\(?(?i:office|fax|mobile|cell|home|work)(?![A-Za-z:]| [A-Za-z])"
-PHONE_SHAPE = rf"(?:\(?\+ ?)?\(?\d[\d\s().:-]*{_EXTENSION}(?:{_LABEL_AFTER}|\W)?"
+PHONE_SHAPE = rf"(?:\(?\+ ?)?\(?\d(?:{IN_NUMBER}|:)*{_EXTENSION}(?:{_LABEL_AFTER}|\W)?"
 
 
 def check_regions(regions: tuple[str, ...]) -> None:
@@ -63,7 +70,6 @@ def phone_numbers(text: Text, regions: tuple[str, ...]) -> Iterator[Span]:
     forms = "|".join(_NATIONAL[region] for region in regions if region in _NATIONAL) or "(?!)"
     national = compiled(rf"{_START}(?:{forms}){_END}")
     any_number = compiled(rf"(?<![A-Za-z]){_START}(?=(?:\D{{0,2}}\d){{7}})({_GROUPS}){_END}")
-    others = tuple(region for region in regions if region not in _NATIONAL)
     for run_start, run_end in text.number_runs:
         window = max(0, run_start - 3), run_end + 14
         found = []
@@ -75,10 +81,13 @@ def phone_numbers(text: Text, regions: tuple[str, ...]) -> Iterator[Span]:
             if match.start() < run_end and not text.is_other_number(match.start()):
                 found.append(match.span())
         yield from found
-        covered = {position for span in found for position in range(*span)}
+        covered = bytearray(window[1] - window[0])
+        for start, end in found:
+            covered[start - window[0] : end - window[0]] = b"\1" * (end - start)
         for match in any_number.finditer(plain, *window):
-            if match.start() < run_end and covered.isdisjoint(range(*match.span())):
-                yield from _by_label_or_plan(text, match, others)
+            start, end = match.span()
+            if start < run_end and not any(covered[start - window[0] : end - window[0]]):
+                yield from _by_label_or_plan(text, match, regions)
 
 
 def _international(text: Text, match: re.Match[str]) -> list[Span]:
@@ -110,15 +119,36 @@ def _by_label_or_plan(text: Text, match: re.Match[str], regions: tuple[str, ...]
     value = match[1]
     if compiled(_NOT_A_PHONE).fullmatch(value) or not 7 <= len(digits_of(value)) <= 15:
         return
-    before = text.before(match.start())
-    if compiled(_LABEL).search(before) or (
+    start = match.start()
+    if text.follows(start, _LABEL) or (
         (not value.isdigit() or len(value) in (10, 11))
         and (
-            compiled(_INVITATION).search(before)
+            text.follows(start, _INVITATION)
             or compiled(_LABEL_AFTER).match(text.plain, match.end())
         )
     ):
         yield match.span()
-    elif regions and not text.is_other_number(match.start()):
-        for found in recognizer("Phone", supported_regions=regions).analyze(value, []):
-            yield match.start() + found.start, match.start() + found.end
+    elif _is_dialled_abroad(value) or (
+        "KR" in regions
+        and compiled(_KR_LANDLINE).fullmatch(value)
+        and compiled("[가-힣]").search(text.before(start))  # Elsewhere, more likely a padded id.
+    ):
+        if not text.is_other_number(start):
+            yield match.span()
+    elif (others := tuple(r for r in regions if r not in _NATIONAL)) and not text.is_other_number(
+        start
+    ):
+        for found in recognizer("Phone", supported_regions=others).analyze(value, []):
+            yield start + found.start, start + found.end
+
+
+def _is_dialled_abroad(value: str) -> bool:
+    """Whether this is a valid international number with an exit code in place of the plus."""
+    if not (number := compiled(r"(?:00 ?|011[ -])([1-9]\d{0,2}[ -].*)").fullmatch(value)):
+        return False
+    import phonenumbers
+
+    try:
+        return phonenumbers.is_valid_number(phonenumbers.parse(f"+{number[1]}"))
+    except phonenumbers.NumberParseException:
+        return False

@@ -13,10 +13,13 @@ from typing import Annotated, Any, NotRequired
 from langchain.agents.middleware import AgentState, PIIMatch
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.runnables.config import ensure_config
 from langgraph.config import get_config
+from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.message import push_message
 
 from langchain_middlewares._core.stack import State, notes
+from langchain_middlewares.pii.content import MessageT
 from langchain_middlewares.pii.detection import identity, match_at
 from langchain_middlewares.pii.stream import configured
 from langchain_middlewares.pii.text import compiled
@@ -47,16 +50,28 @@ def label_of(pii_type: str) -> str:
     return compiled(r"[^A-Z_]").sub("", pii_type.upper()) or "PII"
 
 
+def _is_checkpointed() -> bool:
+    return bool(ensure_config()["configurable"].get(CONFIG_KEY_CHECKPOINTER))
+
+
+def _fresh_mapping(state: State) -> dict[str, Any]:
+    """Begin a mapping. With no checkpointer, go on from the one that the history carries."""
+    for message in () if _is_checkpointed() else reversed(state.get("messages", ())):
+        if carried := message.response_metadata.get(STATE_KEY):
+            return _add({}, carried)
+    return {"key": os.urandom(16).hex(), "values": {}, "literals": {}}
+
+
 class Vault:
     """The mapping as one step sees it: what the thread has stored, and what this step adds."""
 
     def __init__(self, state: State, labels: list[str]) -> None:
         self._stored: dict[str, Any] = state.get(STATE_KEY) or {}
         self._notes = notes(state)
-        self._added: dict[str, Any] = self._notes.setdefault(
-            STATE_KEY,
-            {"key": self._stored.get("key") or os.urandom(16).hex(), "values": {}, "literals": {}},
-        )
+        if STATE_KEY not in self._notes:
+            key = self._stored.get("key")
+            self._notes[STATE_KEY] = _add({}, {"key": key}) if key else _fresh_mapping(state)
+        self._added: dict[str, Any] = self._notes[STATE_KEY]
         self.key: str = self._added["key"]
         self._labels = labels
         names = "|".join(labels)
@@ -88,10 +103,10 @@ class Vault:
             self._index(self._literals, value, pii_type)
         return f"[{name}]"
 
-    def placeholders_in(self, text: str) -> Iterator[tuple[int, int, str | None]]:
+    def placeholders_in(self, text: str, start: int = 0) -> Iterator[tuple[int, int, str | None]]:
         """Yield the span of each placeholder, with its value if this thread has one."""
         if "_" in text:
-            for match in self._pattern.finditer(text):
+            for match in self._pattern.finditer(text, start):
                 value = self._value_of(f"{match[2].upper()}_{match[3].lower()}")
                 if value is not None or match[1]:
                     yield *match.span(), value
@@ -120,6 +135,13 @@ class Vault:
                 pii_type = types.get(text[start:end])
                 if pii_type and not compiled(r"[A-Za-z]{2}|\d\d").match(text, end - 1):
                     yield match_at(text, pii_type, start, end)
+
+    def carried_on(self, answer: MessageT) -> MessageT:
+        """With no checkpointer, the caller keeps the history, so the mapping goes out in it."""
+        if _is_checkpointed() or not (self._stored.get("values") or self.has_additions):
+            return answer
+        metadata = {**answer.response_metadata, STATE_KEY: _add(self._stored, self._added)}
+        return answer.model_copy(update={"response_metadata": metadata})
 
     def update(self) -> dict[str, Any]:
         """Return the additions as a node's state update."""

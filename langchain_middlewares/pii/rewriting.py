@@ -19,6 +19,8 @@ from langchain_middlewares.pii.text import MARKER, compiled
 
 Edit: TypeAlias = tuple[int, int, str]
 
+_OPAQUE_STEP = 32  # A language model is too slow to run for every token.
+
 
 class Policy(NamedTuple):
     """What one middleware asks for. `find` and `replace` are its overridable methods."""
@@ -93,12 +95,14 @@ class Rewriter:
 
     def present(self, text: str, start: int = 0, *, final: bool = True) -> tuple[str, int]:
         """Rewrite a model's text from `start` for the user. Return it, and where it stops."""
-        end = len(text) if final else self._undecided_from(text)
+        end = len(text) if final else self._undecided_from(text, start)
         if end <= start:
             return "", start
-        found, owners = self._find(text)
+        rest = text[start:]
+        may_find = any(p.is_opaque or p.detector.may_find(rest) for p in self._policies)
+        found, owners = self._find(text) if may_find else ([], {})
         found = [match for match in found if self._strategy(owners, match) != "pseudonymize"]
-        known = self._vault.placeholders_in(text) if self._vault else ()
+        known = self._vault.placeholders_in(text, start) if self._vault else ()
         restored = [(left, right, value) for left, right, value in known if value is not None]
         spans = [(m["start"], m["end"]) for m in found] + [edit[:2] for edit in restored]
         for left, right in sorted(spans, reverse=True):
@@ -109,12 +113,13 @@ class Rewriter:
         edits += [edit for edit in restored if edit[1] <= end]
         return edited(text, sorted(edits), start, end), end
 
-    def _undecided_from(self, text: str) -> int:
-        positions = [policy.detector.undecided_from(text) for policy in self._policies]
+    def _undecided_from(self, text: str, start: int) -> int:
+        positions = [policy.detector.undecided_from(text, start) for policy in self._policies]
         if any(policy.is_opaque for policy in self._policies):
-            positions.append(len(text) - LONGEST_UNKNOWN_VALUE)
+            decided = len(text) - LONGEST_UNKNOWN_VALUE
+            positions.append(decided if decided >= start + _OPAQUE_STEP else start)
         if self._vault:
-            positions.append(unfinished_from(text, self._vault.shape))
+            positions.append(unfinished_from(text, self._vault.shape, start))
         return min(positions)
 
     def _find(self, text: str) -> tuple[list[PIIMatch], dict[str, Policy]]:

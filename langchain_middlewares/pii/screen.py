@@ -1,9 +1,9 @@
 """Clean messages for one step, reading only those that have not been read before."""
 
 import logging
-import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from langchain_core.messages import BaseMessage
 from langchain_middlewares._core import log
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.stack import State
-from langchain_middlewares.pii import presidio
+from langchain_middlewares.pii import presidio, reading
 from langchain_middlewares.pii.content import (
     Change,
     MessageT,
@@ -32,12 +32,6 @@ REFUSED = "pii_refused"
 
 _SURFACES = {"tool": "tool_results", "ai": "replies"}
 _QUICK_CHARACTERS = 20_000
-_MOST_CLEAN_TEXTS = 200_000
-
-# Neither cache keeps a thread's data: one holds hashes, and the other's entries die with their
-# messages. The second maps `id(message)` to (scope, content, clean copy or None, weak reference).
-_clean_texts: set[int] = set()
-_read_messages: dict[int, tuple[int, Any, Any, Any]] = {}
 
 
 def refusal_in(message: BaseMessage) -> Exception | None:
@@ -81,7 +75,7 @@ class Screen:
     """The policies of one agent, applied to one thread. With no state, nothing is pseudonymized."""
 
     def __init__(self, name: str, policies: Sequence[Policy], state: State | None) -> None:
-        self._name, self._policies = name, policies
+        self._name, self._policies, self._state = name, policies, state or {}
         labels = [
             label_of(pii_type)
             for policy in policies
@@ -92,7 +86,6 @@ class Screen:
         self._scope = hash((self.vault and self.vault.key, *[p.serial for p in policies]))
         self._counts: Counter[str] = Counter()
         self.has_withheld = False
-        self._changes: dict[tuple[str, bool], Change | None] = {}
 
     def covers(self, surface: str) -> bool:
         """Whether any policy applies to this surface."""
@@ -107,73 +100,64 @@ class Screen:
 
     def change(self, surface: str, *, may_block: bool = False) -> Change | None:
         """Return the function that cleans a text on this surface, if any policy covers it."""
-        key = surface, may_block
-        if key not in self._changes:
-            conceal = partial(self.rewriter(surface).conceal, may_block=may_block)
-            scope = hash((self._scope, *[surface in p.surfaces for p in self._policies]))
-            self._changes[key] = partial(_cached, conceal, scope) if self.covers(surface) else None
-        return self._changes[key]
+        if not self.covers(surface):
+            return None
+        return partial(self.rewriter(surface).conceal, may_block=may_block)
 
     def clean(self, message: MessageT, *, may_block: bool = True) -> MessageT:
         """Clean a message, or put a notice in its place. A model's own words are never blocked."""
+        if reading.is_clean(self._scope, message):
+            return message
         surface = _SURFACES.get(message.type, "input")
         change = self.change(surface, may_block=may_block and surface != "replies")
         try:
-            return without_edited_reasoning(in_message(message, change) if change else message)
+            clean = without_edited_reasoning(in_message(message, change) if change else message)
         except (PIIDetectionError, PIIScanError) as error:
             log.record(self._name, "withheld", logging.WARNING, role=message.type, reason=error)
             self.has_withheld = True
             return _withheld(message, error)
-
-    async def history(self, messages: Sequence[MessageT], io: IO) -> list[MessageT]:
-        """Clean a whole history."""
-        clean, unread = self.recall(messages)
-        if unread:
-            contents = [clean[position].content for position in unread]
-            await self.run(io, partial(self.read, clean, unread), contents)
+        reading.mark_clean(self._scope, clean)
         return clean
 
-    def recall(self, messages: Sequence[MessageT]) -> tuple[list[MessageT], list[int]]:
-        """Return the history as cleaned in earlier steps, and the positions still to be read."""
-        recalled, unread = list(messages), []
-        scope, entry_for = self._scope, _read_messages.get
-        for position, message in enumerate(messages):
-            entry = entry_for(id(message))
-            if entry is None or entry[1] is not message.content or entry[0] != scope:
-                unread.append(position)
-            elif entry[2] is not None:
-                recalled[position] = entry[2]
-        return recalled, unread
+    async def clean_all(self, messages: Sequence[MessageT], io: IO) -> list[MessageT]:
+        """Clean some messages."""
+        clean = list(messages)
+        unread = [
+            i for i, message in enumerate(clean) if not reading.is_clean(self._scope, message)
+        ]
 
-    def read(self, messages: list[MessageT], unread: list[int], *, may_block: bool = True) -> None:
-        """Clean the messages at these positions, in the list."""
-        newest_reply = next((i for i in reversed(unread) if messages[i].type == "ai"), None)
-        for position in unread:
-            message = messages[position]
-            clean = messages[position] = self.clean(message, may_block=may_block)
-            # Hooks edit the newest reply's calls, and lists of blocks, in place.
-            if position == newest_reply or not (
-                isinstance(message.content, str) or message.type == "ai"
-            ):
-                continue
-            if clean is message:
-                self._remember(message, None)
-            elif (
-                may_block
-                and not refusal_in(clean)
-                and not (self.vault and self.vault.has_additions)
-            ):
-                self._remember(message, clean)
+        def read() -> None:
+            for position in unread:
+                clean[position] = self.clean(clean[position])
 
-    def _remember(self, message: BaseMessage, clean: BaseMessage | None) -> None:
-        forget = weakref.ref(message, partial(_read_messages.pop, id(message)))
-        _read_messages[id(message)] = self._scope, message.content, clean, forget
+        if unread:
+            await self.run(io, read, [clean[position] for position in unread])
+        return clean
 
-    async def run(self, io: IO, work: Callable[[], T], contents: Sequence[Any]) -> T:
-        """Do the work of reading `contents`, on a thread unless it is sure to be brief."""
-        size = sum(100 + len(c) if isinstance(c, str) else _QUICK_CHARACTERS for c in contents)
-        if size < _QUICK_CHARACTERS and not any(map(_is_slow, self._policies)):
-            return work()
+    async def history(self, messages: list[MessageT], io: IO, reader: str) -> list[MessageT]:
+        """Clean a history, from where `reader` left it. One that is clean is returned as is."""
+        bookmark = reading.Bookmark(self._state["messages"], self._scope, reader)
+        known = bookmark.recall(messages)
+        clean = known.clean + await self.clean_all(messages[len(known.clean) :], io)
+        if not (self.has_withheld or (self.vault and self.vault.has_additions)):
+            bookmark.move(known, messages, clean)
+        return messages if clean == messages else clean
+
+    async def clean_prompt(self, prompt: MessageT, io: IO) -> MessageT:
+        """Clean the system prompt, if that was asked for."""
+        scope = self._scope + 1  # Other policies cover a system message in the history.
+        change = self.change("system_prompt", may_block=True)
+        if not change or reading.is_clean(scope, prompt):
+            return prompt
+        clean = await self.run(io, partial(in_message, prompt, change), [prompt])
+        reading.mark_clean(scope, clean)
+        return clean
+
+    async def run(self, io: IO, work: Callable[[], T], messages: Sequence[BaseMessage]) -> T:
+        """Do the work of reading `messages`, on a thread unless it is sure to be brief."""
+        if not any(policy.is_opaque for policy in self._policies) and _is_brief(messages):
+            with suppress(presidio.NotLoadedError), presidio.without_loading():
+                return work()
         return await io.offload(work)
 
     def reveal(self, value: T) -> T:
@@ -201,15 +185,13 @@ class Screen:
             self.vault.save()
 
 
-def _is_slow(policy: Policy) -> bool:
-    return policy.is_opaque or (policy.detector.uses_presidio and not presidio.is_loaded())
-
-
-def _cached(conceal: Change, scope: int, text: str) -> str:
-    if hash((scope, text)) in _clean_texts:
-        return text
-    clean = conceal(text)
-    if len(_clean_texts) >= _MOST_CLEAN_TEXTS:
-        _clean_texts.clear()
-    _clean_texts.add(hash((scope, clean)))
-    return clean
+def _is_brief(messages: Sequence[BaseMessage]) -> bool:
+    """Whether these hold little text. It stops counting once they do not."""
+    left = _QUICK_CHARACTERS
+    pending: list[Any] = [[m.content, getattr(m, "tool_calls", "")] for m in messages]
+    while pending and left > 0:
+        item = pending.pop()
+        left -= len(item) if isinstance(item, str) else 100
+        if isinstance(item, dict | list):
+            pending += item.values() if isinstance(item, dict) else item
+    return left > 0

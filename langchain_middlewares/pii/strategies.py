@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 from collections.abc import Iterable, Mapping
-from functools import cache
 from typing import Any
 
 from langchain.agents.middleware import PIIMatch
@@ -16,8 +15,10 @@ from langchain_middlewares.pii.text import Text
 STRATEGIES = ("block", "redact", "mask", "hash", "pseudonymize")
 
 
-def strategies_by_type(types: Any, strategy: Any, recognizers: Iterable[Any]) -> dict[str, Any]:
-    """Read the `pii_type` and `strategy` options."""
+def strategies_by_type(
+    types: Any, strategy: Any, recognizers: Iterable[Any]
+) -> tuple[dict[str, Any], Any]:
+    """Read `pii_type` and `strategy`. The second result is for types that a detector makes up."""
     chosen = dict(strategy) if isinstance(strategy, Mapping) else {}
     if isinstance(types, Mapping):
         chosen |= types
@@ -29,36 +30,30 @@ def strategies_by_type(types: Any, strategy: Any, recognizers: Iterable[Any]) ->
         raise ValueError(f"pii_type must be one or more type names, got {types!r}")
     if strays := chosen.keys() - set(names):
         raise ValueError(f"strategy names types that pii_type does not: {sorted(strays)}")
-    rest = "redact" if isinstance(strategy, Mapping) else strategy
-    strategies = {name: chosen.get(name, rest) for name in names}
-    for choice in (rest, *strategies.values()):
-        _check_strategy(choice)
-    return strategies
+    rest = _checked("redact" if isinstance(strategy, Mapping) else strategy)
+    strategies = {name: _checked(chosen[name]) if name in chosen else rest for name in names}
+    return strategies, strategies[names[0]] if len(strategies) == 1 else rest
 
 
-def _check_strategy(strategy: Any) -> None:
-    """Require one of ours, or a valid `OperatorConfig` of presidio-anonymizer."""
-    if hasattr(strategy, "operator_name"):
-        _operator(strategy.operator_name).validate(strategy.params)
-    else:
+def _checked(strategy: Any) -> Any:
+    """Return one of our names, or the function for an `OperatorConfig` of presidio-anonymizer."""
+    if not hasattr(strategy, "operator_name"):
         check_choice("strategy", strategy, STRATEGIES)
-
-
-@cache
-def _operator(name: str) -> Any:
+        return strategy
     # The anonymizer's engine copies the whole text for each match, so we call its operators.
     from presidio_anonymizer.operators import OperatorsFactory, OperatorType
 
     factory = OperatorsFactory()  # type: ignore[no-untyped-call]
-    return factory.create_operator_class(name, OperatorType.Anonymize)
+    operator = factory.create_operator_class(strategy.operator_name, OperatorType.Anonymize)
+    operator.validate(strategy.params)
+    return lambda value, entity: operator.operate(value, {**strategy.params, "entity_type": entity})
 
 
 def stand_in(match: PIIMatch, strategy: Any, hash_key: bytes | None) -> str:
     """Apply a one-way strategy. Any other is redacted."""
     pii_type, value = match["type"], match["value"]
-    if not isinstance(strategy, str):
-        params = {**strategy.params, "entity_type": pii_type.upper()}
-        return str(_operator(strategy.operator_name).operate(value, params))
+    if callable(strategy):
+        return str(strategy(value, pii_type.upper()))
     if strategy == "mask":
         return _masked(builtin_name(pii_type), Text(value).plain)
     if strategy == "hash":

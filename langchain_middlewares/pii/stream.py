@@ -16,9 +16,11 @@ from langgraph.graph.message import push_message
 
 from langchain_middlewares._core.side_calls import SOURCE_KEY
 from langchain_middlewares.pii.content import ARGUMENT_KEYS, in_data, is_protocol, without_tokens
+from langchain_middlewares.pii.text import Text
 
-_CONTEXT = 300
+_LONG_CONTEXT = 500
 _LONG_WAIT = 512
+_PARTS = ("content", "additional_kwargs", "tool_call_chunks")
 _GROWING_KEYS = ARGUMENT_KEYS | {
     "content",
     "text",
@@ -52,16 +54,18 @@ class _Field:
 
     def __init__(self, present: Presenter, wrap: Callable[[Any], Any]) -> None:
         self._present, self.wrap = present, wrap
-        self._text, self._sent, self._wait = "", 0, 0
+        self._text, self._sent, self._kept, self._wait = "", 0, 0, 0
 
     def feed(self, piece: str, *, final: bool = False) -> str:
         self._text += piece
         self._wait -= len(piece)
         if self._wait > 0 and not final:
             return ""
-        released, sent = self._present(self._text, self._sent, final=final)
-        dropped = max(0, sent - _CONTEXT)
-        self._text, self._sent = self._text[dropped:], sent - dropped
+        released, self._sent = self._present(self._text, self._sent, final=final)
+        if self._sent > self._kept + _LONG_CONTEXT:
+            context = Text(self._text[: self._sent]).context()
+            self._text = context + self._text[self._sent :]
+            self._sent = self._kept = len(context)
         # Rereading a long value for each of its tokens would be quadratic.
         held = len(self._text) - self._sent
         self._wait = held // 4 if held > _LONG_WAIT else 0
@@ -80,12 +84,9 @@ class _Reply:
         self._id = chunk.id
         if isinstance(chunk.content, list):
             self._close_blocks_before(chunk.content)
-        parts = {
-            name: getattr(chunk, name)
-            for name in ("content", "additional_kwargs", "tool_call_chunks")
-        }
+        parts = {name: part for name in _PARTS if (part := getattr(chunk, name))}
         rewritten = AIMessageChunk(
-            **self._visit(parts, (), lambda fields: fields),
+            **{"content": chunk.content, **self._visit(parts, (), lambda fields: fields)},
             id=chunk.id,
             name=chunk.name,
             usage_metadata=chunk.usage_metadata,

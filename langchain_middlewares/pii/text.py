@@ -6,6 +6,8 @@ from bisect import bisect_right
 from functools import cache, cached_property
 from typing import TypeAlias
 
+from langchain_middlewares.pii.tables import LONGEST_ROW, Tables
+
 Span: TypeAlias = tuple[int, int]
 
 MARKER = (
@@ -14,26 +16,37 @@ MARKER = (
 )
 """What the strategies leave behind. It is never a value, nor a label for one."""
 
-NUMBER_RUN = r"[0-9][0-9\s().-]{5,}"
+IN_NUMBER = r"[0-9\s()./_~·-]"
 
-_DASHES = "\u2010\u2011\u2012\u2013\u2014\u2015\u2212\ufe63"
+_DASHES = "\u2010\u2011\u2012\u2013\u2014\u2015\u2212\u2500\u30fc\u3161\ufe63"
 _INVISIBLE = "\u00ad\u200b\u200c\u200d\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\ufeff"
+_INVISIBLE += "\u2066\u2067\u2068\u2069\ufe0f"
 _ODD_CHARACTER = (
     f"[{_DASHES}{_INVISIBLE}\u00a0\u2000-\u200a\u202f\u3000\uff01-\uff5e"
     "\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59]"
 )
+_JAMO = "[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?"  # A syllable, as macOS may save it.
 _ESCAPE = r"\\(?:u001b\[[0-9;]{0,20}m|u[0-9a-fA-F]{4})"
 _COLOUR = r"\x1b\[[0-9;]{0,20}m"
 _PERCENT = r"%(?:40|2[026BCF]|3[ACDEF])"
-UNFINISHED_ESCAPE = r"(?:(?:\x1b|\\u001b)(?:\[[0-9;]{0,20})?|\\(?:u[0-9a-fA-F]{0,3})?|%[234]?)\Z"
+UNFINISHED_ESCAPE = (
+    r"(?:(?:\x1b|\\u001b)(?:\[[0-9;]{0,20})?|\\(?:u[0-9a-fA-F]{0,3})?|%[234]?"
+    r"|[\u1100-\u1112][\u1161-\u1175]?)\Z"
+)
+
+JOINER = r"""[ \t:=#"'\\(\[*`-]{0,6}\Z"""
+"""What ties a label to its value, for a label that rules the value out."""
 
 _LABEL_REACH = 40
 _OTHER_NUMBER = (
-    r"(?<![a-z])(?:order|invoice|tracking|ticket|serial|sku|isbn|part|ref|reference|version|build"
-    r"|timestamp|zip|amount|total)(?:[ _-]?(?:number|no|id|code))?(?: is)?\W{0,5}\Z"
-    r"|(?:주문|송장|운송장|계좌|접수|문서|예약|승인|일련|상품|증권|관리)"
-    r" ?(?:번호|코드)[은는]?\W{0,5}\Z"
+    r"(?:(?<![a-z])(?:(?<!to )order|invoice|tracking|serial|sku|isbn|ean|upc|imei|barcode|version"
+    rf"|build|timestamp|zip)|바코드){JOINER}"
+    r"|(?:(?<![a-z])(?:order|invoice|tracking|serial|ticket|case|part|item|model|product|ref"
+    r"|reference|transaction|confirmation|zip)[ _-]?(?:number|no\.?|id|code|#)(?: is)?"
+    r"|(?:주문|송장|계좌|접수|문서|예약|승인|일련|상품|제품|증권|관리|거래|법인|법인등록)"
+    rf" ?(?:번호|코드)[은는]?)(?: \|)?{JOINER}"
 )
+_SPACED_OUT = r"(?<![가-힣])[가-힣](?: +[가-힣](?![가-힣]))+"  # As forms write 여 권 번 호.
 
 
 @cache
@@ -57,20 +70,33 @@ def _plain(written: str) -> str:
     return unicodedata.normalize("NFKC", written)
 
 
+def _as_words(text: str) -> str:
+    """Spell a label one way: `userSsn` as `user ssn`, and with no earlier replacement in it."""
+    text = compiled(MARKER).sub("0000", text)
+    text = compiled(r"[A-Z](?<=[a-z].)").sub(lambda hump: f" {hump[0]}", text).lower()
+    if text.isascii():
+        return text
+    return compiled(_SPACED_OUT).sub(lambda spaced: spaced[0].replace(" ", ""), text)
+
+
 class Text:
     """`plain` is the text without escapes, invisible characters and look-alikes."""
 
     def __init__(self, raw: str) -> None:
         self.raw = plain = raw
         self._positions, self._shifts = [0], [0]
-        odd = [] if raw.isascii() else [_ODD_CHARACTER]
+        self._last_before = -1, ""
+        odd = [] if raw.isascii() else [_ODD_CHARACTER, _JAMO]
         if "\\" in raw:
             plain = raw.replace("\\n", " \n").replace("\\r", " \r").replace("\\t", " \t")
+            plain = plain.replace('\\"', ' "')
             odd.append(_ESCAPE)
         if "%" in raw:
             odd.append(_PERCENT)
         if "\x1b" in raw:
             odd.append(_COLOUR)
+        # Only a pattern that starts with one class of characters is searched for quickly.
+        odd = [form for form in odd if compiled(form).search(plain)]
         self.plain = compiled("|".join(odd)).sub(self._fold, plain) if odd else plain
 
     def _fold(self, match: re.Match[str]) -> str:
@@ -89,24 +115,43 @@ class Text:
         if len(self._shifts) == 1:
             return start, end
         last = self.raw_position(end - 1)
-        escape = compiled(f"{_ESCAPE}|{_PERCENT}").match(self.raw, last)
+        escape = compiled(f"{_ESCAPE}|{_PERCENT}|{_JAMO}").match(self.raw, last)
         return self.raw_position(start), escape.end() if escape else last + 1
 
     @cached_property
     def number_runs(self) -> list[Span]:
         """The stretches of digits and separators that are long enough to hold a number."""
-        return [match.span() for match in compiled(NUMBER_RUN).finditer(self.plain)]
+        return [match.span() for match in compiled(f"[0-9]{IN_NUMBER}{{5,}}").finditer(self.plain)]
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables(self.plain)
 
     def before(self, position: int) -> str:
         """Return the words that lead up to a position, in lower case."""
-        words = self.plain[max(0, position - _LABEL_REACH) : position]
-        return compiled(MARKER).sub("0000", words).lower()
+        if self._last_before[0] != position:
+            words = self.plain[max(0, position - _LABEL_REACH) : position]
+            self._last_before = position, _as_words(words)
+        return self._last_before[1]
+
+    def follows(self, position: int, words: str) -> bool:
+        """Whether the text before a value, or the heading of its column, matches `words`."""
+        if compiled(words).search(self.before(position)):
+            return True
+        heading = self._tables.heading(position).strip()[-_LABEL_REACH:]
+        return bool(heading and compiled(words).search(_as_words(heading)))
 
     def has_label(self, position: int, label: str) -> bool:
         """Whether `label` introduces the value here, with no other long number in between."""
-        pattern = compiled(rf"(?:{label})(?:(?!\d{{4}})[\s\S])*\Z")
-        return bool(pattern.search(self.before(position))) and not self.is_other_number(position)
+        words = rf"(?:{label})(?:(?!\d{{4}})[\s\S])*\Z"
+        return self.follows(position, words) and not self.is_other_number(position)
 
     def is_other_number(self, position: int) -> bool:
         """Whether the value here is introduced as an order number or the like."""
         return bool(compiled(_OTHER_NUMBER).search(self.before(position)))
+
+    def context(self) -> str:
+        """Return the little of the raw text that can bear on a value that comes after it."""
+        start = max(0, len(self.plain) - LONGEST_ROW - _LABEL_REACH)
+        left, right, row = map(self.raw_position, self._tables.header_and_row(start) or [start] * 3)
+        return self.raw[left:right] + self.raw[row:]

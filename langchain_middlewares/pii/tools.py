@@ -11,7 +11,7 @@ from langgraph.types import Command
 
 from langchain_middlewares._core.approvals import as_reviewed
 from langchain_middlewares._core.history import open_calls
-from langchain_middlewares.pii.content import in_data
+from langchain_middlewares.pii.content import Change, in_data
 from langchain_middlewares.pii.pseudonyms import Vault
 
 
@@ -40,6 +40,15 @@ def outside_tools_stream(request: ToolCallRequest) -> ToolCallRequest:
         tags = [*(request.tool.tags or ()), TAG_NOSTREAM]
         return request.override(tool=request.tool.model_copy(update={"tags": tags}))
     return request
+
+
+def clean_error(error: Exception, change: Change) -> None:
+    """Clean what an exception prints, in place, so that it keeps its class and traceback."""
+    extra = ("strerror", "filename", "filename2") if isinstance(error, OSError) else ()
+    for name in ("args", *extra):
+        held = getattr(error, name)
+        if (clean := in_data(held, change)) is not held:
+            setattr(error, name, clean)
 
 
 def in_update(value: Any, change: Callable[[BaseMessage], BaseMessage]) -> Any:

@@ -1,14 +1,17 @@
 import base64
 import json
 import random
+import re
 import subprocess
 import sys
+import unicodedata
 
 import pytest
 
 from benchmarks.pii_accuracy import ours, score
 from langchain_middlewares.pii import PIIMiddleware, PIIScanError
 from langchain_middlewares.pii.detection import FORMATS
+from tests.pii.documents import DOCUMENTS, unmarked
 from tests.pii.samples import VALUES
 
 detect = PIIMiddleware(list(FORMATS)).detector
@@ -32,6 +35,27 @@ def test_serialised_json_stays_valid(kind, value, ensure_ascii):
     marker = f"[REDACTED_{kind.upper()}]"
     clean = json.loads(PIIMiddleware(list(FORMATS)).clean_input(text))
     assert clean == {"a": f"first\n{marker}\tx", "b": f"값은{marker}로"}
+
+
+FULL_WIDTH = str.maketrans("0123456789@", "０１２３４５６７８９＠")
+SPELLINGS = {
+    "as typed": lambda text: text,
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "full-width": lambda text: text.translate(FULL_WIDTH),
+    "zero-width": lambda text: re.sub(r"(?<=\d)(?=\d)", "\u200b", text),
+    "en dashes": lambda text: text.replace("-", "\u2013"),
+    "no-break spaces": lambda text: text.replace(" ", "\u00a0"),
+    "decomposed": lambda text: unicodedata.normalize("NFD", text),
+    "escaped": lambda text: json.dumps(text)[1:-1],
+}
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_documents_give_exactly_their_values_however_they_are_saved(name, spelling):
+    text, values = unmarked(DOCUMENTS[name])
+    spell = SPELLINGS[spelling]
+    assert found(spell(text), PIIMiddleware().detector) == [(k, spell(v)) for k, v in values]
 
 
 def test_a_card_held_as_a_json_number_becomes_a_string():
@@ -197,6 +221,8 @@ assert events == [False], events
 
 @pytest.mark.parametrize(("name", "least_recall"), [("english", 0.88), ("korean", 0.97)])
 def test_accuracy_on_labelled_texts(data_dir, name, least_recall):
-    _, recall, precision = score(data_dir / "pii" / f"{name}.jsonl", ours)["all"]
+    scores = score(data_dir / "pii" / f"{name}.jsonl", ours)
+    _, recall, precision = scores.pop("all")
     assert recall >= least_recall
     assert precision >= 0.93
+    assert {kind: row for kind, row in scores.items() if row[1] < 0.85 or row[2] < 0.93} == {}

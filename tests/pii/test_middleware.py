@@ -1,8 +1,10 @@
+import asyncio
 import base64
 import gc
 import itertools
 import logging
 import sqlite3
+import weakref
 
 import pytest
 from langchain.agents import middleware as langchain
@@ -12,10 +14,17 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
-from langchain_middlewares import AgentMiddleware
+from langchain_middlewares import (
+    AgentMiddleware,
+    LLMToolEmulator,
+    LLMToolSelectorMiddleware,
+    ModelFallbackMiddleware,
+    SummarizationMiddleware,
+)
 from langchain_middlewares._core.privacy import conceal
-from langchain_middlewares.pii import PIIMiddleware, PIIScanError, screen
+from langchain_middlewares.pii import PIIMiddleware, PIIScanError, reading
 from langchain_middlewares.testing import ScriptedModel, tool_call
+from tests.openai_server import Fault
 from tests.pii.samples import CARD, EMAIL, agent_with, received
 from tests.support import assert_takes_arguments_of, loop_nodes, on_thread, tool_results
 
@@ -178,7 +187,7 @@ def test_commands_and_the_tools_stream_are_covered(run):
     assert EMAIL not in events
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_langchains_summarizer_and_retry_leak_nothing(run, openai, order):
     summarizer = openai.model(["summary"], name="summarizer", repeat_last=True)
     stack = [
@@ -192,6 +201,111 @@ def test_langchains_summarizer_and_retry_leak_nothing(run, openai, order):
     run(agent_with(model, *[stack[i] for i in order], tools=[broken, lookup]), f"I am {EMAIL}")
     assert "no such user [REDACTED_EMAIL]" in str(openai.requests_to("summarizer"))
     assert EMAIL not in received(openai)
+
+
+@pytest.mark.parametrize("strategy", ["redact", "pseudonymize"])
+@pytest.mark.parametrize("place", range(5))
+def test_no_side_model_sees_a_value(run, openai, strategy, place):
+    def side(name, reply):
+        return openai.model([reply], name=name, repeat_last=True)
+
+    @tool
+    def send(to: str) -> str:
+        """Send."""
+        raise AssertionError("emulated")
+
+    def to_the_user(call):
+        return tool_call("send", to=call.messages[0].text.split()[-1])
+
+    spare = openai.model([to_the_user, tool_call("lookup"), tool_call("lookup"), "done"], "spare")
+    stack = [
+        SummarizationMiddleware(
+            side("summarizer", "summary"), trigger=("messages", 5), keep=("messages", 2)
+        ),
+        LLMToolSelectorMiddleware(model=side("selector", '{"tools": ["send", "lookup"]}')),
+        LLMToolEmulator(tools=["send"], model=side("emulator", "sent")),
+        ModelFallbackMiddleware(spare),
+    ]
+    stack.insert(place, PIIMiddleware(strategy=strategy))
+    run(agent_with(side("main", Fault(500)), *stack, tools=[send, lookup, broken]), f"I am {EMAIL}")
+    assert len({body["model"] for body in openai.requests}) == 5
+    assert EMAIL not in received(openai)
+    assert CARD not in received(openai)
+
+
+@pytest.mark.parametrize("kind", [SummarizationMiddleware, langchain.SummarizationMiddleware])
+def test_what_a_summary_removes_stays_removed(run, order, kind):
+    summary = kind(
+        ScriptedModel(["summary"], repeat_last=True), trigger=("messages", 5), keep=("messages", 1)
+    )
+    history = [role(f"old {EMAIL} " * 20) for role in (HumanMessage, AIMessage) * 3]
+    model = ScriptedModel(["done", "again"])
+    agent = agent_with(model, *order([PIIMiddleware(), summary]))
+    result = run(agent, {"messages": [*history, HumanMessage(f"new {EMAIL}")]})
+    assert [m.text for m in result["messages"][1:]] == ["new [REDACTED_EMAIL]", "done"]
+    run(agent, "next")
+    assert "old" not in model.calls[1].text
+
+
+def test_an_errors_file_name_is_cleaned(run, tmp_path):
+    @tool
+    def read() -> str:
+        """Read."""
+        return (tmp_path / EMAIL).read_text()
+
+    with pytest.raises(FileNotFoundError, match="REDACTED_EMAIL") as caught:
+        run(agent_with(ScriptedModel([tool_call("read")]), PIIMiddleware(), tools=[read]), "go")
+    assert EMAIL not in str(caught.value)
+
+
+@pytest.mark.parametrize("blocks", [False, True])
+def test_an_old_message_that_is_edited_is_read_again(run, blocks):
+    class Edit(AgentMiddleware):
+        async def around_model(self, request, handler, io):
+            if len(request.messages) == 7:
+                request.messages[0].content += [EMAIL] if blocks else f" {EMAIL}"
+            return await handler(request)
+
+    model = ScriptedModel([*[tool_call("lookup")] * 3, "done", "again"])
+    agent = agent_with(model, Edit(), PIIMiddleware(), tools=[lookup])
+    result = run(agent, {"messages": [HumanMessage(["go"] if blocks else "go")]})
+    assert "[REDACTED_EMAIL]" in model.calls[3].messages[0].text
+    agent.update_state(on_thread(), {"messages": [HumanMessage(CARD, id=result["messages"][0].id)]})
+    run(agent, "next")
+    assert model.calls[4].messages[0].text == "[REDACTED_CREDIT_CARD]"
+
+
+def test_a_step_looks_only_at_the_end_of_a_long_history(run, monkeypatch):
+    looked_at, real = [], reading.fingerprint
+    monkeypatch.setattr(reading, "fingerprint", lambda *args: looked_at.append(1) or real(*args))
+
+    def reply(call):
+        counts.append(len(looked_at))
+        return tool_call("lookup") if len(counts) < 4 else "done"
+
+    counts, history = [], [role("hello") for role in (AIMessage, HumanMessage) * 500]
+    stack = map(PIIMiddleware, ["email", "ip", "credit_card"])
+    run(agent_with(ScriptedModel(reply), *stack, tools=[lookup]), {"messages": history})
+    assert counts[0] >= 1000
+    assert counts[3] - counts[0] < 60
+
+
+def test_what_astream_events_holds():
+    model = ScriptedModel([tool_call("lookup"), "try out@example.com"])
+    agent = agent_with(model, PIIMiddleware(apply_to_output=True), tools=[lookup])
+
+    async def events():
+        value = {"messages": "I am in@example.com"}
+        return [event async for event in agent.astream_events(value, on_thread())]
+
+    seen = asyncio.run(events())
+
+    def holding(value):
+        return {event["event"] for event in seen if value in repr(event)}
+
+    assert holding("in@example.com") == {"on_chain_start", "on_chain_end"}
+    assert holding(EMAIL) == {"on_tool_end"}
+    assert holding("out@example.com") == {"on_chat_model_stream", "on_chat_model_end"}
 
 
 def test_what_other_hooks_inject_is_cleaned_even_in_place(run, openai):
@@ -315,9 +429,12 @@ def test_overrides_take_effect_and_each_text_is_read_once(run, caplog):
 
 
 def test_nothing_of_a_run_stays_in_memory(run):
-    gc.collect()
-    before = set(screen._read_messages)
     guard = PIIMiddleware()
-    run(agent_with(ScriptedModel(["ok"]), guard, checkpointer=None), "hello")
+    model = ScriptedModel([tool_call("lookup"), tool_call("lookup"), "ok"])
+    result = run(agent_with(model, guard, tools=[lookup], checkpointer=None), "hello")
+    alive = [weakref.ref(message) for message in result["messages"]]
+    model.calls.clear()
+    del result
     gc.collect()
-    assert set(screen._read_messages) <= before
+    gc.collect()
+    assert [message() for message in alive] == [None] * 6

@@ -12,12 +12,12 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from langchain_middlewares import AgentMiddleware
+from langchain_middlewares import AgentMiddleware, HumanInTheLoopMiddleware
 from langchain_middlewares._core.privacy import conceal, reveal
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.pii.samples import CARD, EMAIL, agent_with, received, tokens
-from tests.support import on_thread, tool_results
+from tests.support import decide, on_thread, tool_results
 
 
 def guard(*types, **options):
@@ -106,6 +106,36 @@ def test_the_mapping_survives_a_summary_an_interrupt_and_a_restart(run, openai, 
     assert sent == ["a@corp.com"]
     assert openai.requests_to("summarizer")
     assert "@corp.com" not in received(openai)
+
+
+def test_a_reviewer_sees_and_edits_real_values(run, openai, order, send, sent):
+    stack = order([guard(), HumanInTheLoopMiddleware({"send": True})])
+    agent = agent_with(openai.model([send_first, confirm]), *stack, tools=[send])
+    [action] = run(agent, f"send to {EMAIL}")["__interrupt__"][0].value["action_requests"]
+    assert action["args"] == {"to": EMAIL}
+    assert EMAIL in action["description"]
+    edit = {"type": "edit", "edited_action": {"name": "send", "args": {"to": "lee@example.com"}}}
+    assert run(agent, decide(edit))["messages"][-1].text == "Sent to lee@example.com."
+    assert sent == ["lee@example.com"]
+    assert "@example.com" not in received(openai)
+
+
+def test_with_no_checkpointer_the_returned_history_carries_the_mapping(run, openai, send, sent):
+    pii, model = guard(), openai.model(["Noted.", send_first, confirm])
+    agent = agent_with(model, pii, tools=[send], checkpointer=None)
+    first = run(agent, f"I am {EMAIL}")
+    assert pii.reveal(first, first["messages"])[0].text == f"I am {EMAIL}"
+    run(agent, {"messages": [*first["messages"], HumanMessage("send it to me")]})
+    assert sent == [EMAIL]
+    assert EMAIL not in received(openai)
+
+
+def test_a_stored_thread_neither_gives_nor_takes_a_carried_mapping(run, send, sent):
+    model = ScriptedModel(["Noted.", send_first, "ok"])
+    loose = run(agent_with(model, guard(), checkpointer=None), EMAIL)["messages"]
+    result = run(agent_with(model, guard(), tools=[send]), {"messages": [*loose, "x@y.org"]})
+    assert sent == []
+    assert "x@y.org" not in repr(result)
 
 
 def test_a_placeholder_means_nothing_in_another_thread(run, send, sent):

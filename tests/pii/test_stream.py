@@ -19,6 +19,7 @@ from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.pii.detection import FORMATS
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.openai_server import BrokenStream
+from tests.pii.documents import DOCUMENTS, unmarked
 from tests.pii.samples import CARD, EMAIL, VALUES, agent_with, tokens
 from tests.support import on_thread
 
@@ -89,6 +90,21 @@ def test_any_cut_gives_the_final_message(run, seed):
         assert "".join(tokens(run.stream(agent, "hi"))) == final(agent).text, (types, parts)
 
 
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_any_cut_of_a_document_gives_the_final_message(run, name):
+    text, values = unmarked(DOCUMENTS[name])
+    agent = agent_with(Chunks(cut(text, random.Random(f"{name}{run.is_async}"))), guard())
+    assert "".join(tokens(run.stream(agent, "hi"))) == final(agent).text
+    assert final(agent).text.count("[REDACTED_") == len(values)
+
+
+def test_a_heading_is_remembered_down_a_long_table(run):
+    text = "| name | phone |\n|---|---|\n" + "| Ann | 4155550132 |\n" * 150
+    agent = agent_with(Chunks(cut(text, random.Random(5))), guard())
+    expected = text.replace("4155550132", "[REDACTED_PHONE_NUMBER]")
+    assert "".join(tokens(run.stream(agent, "hi"))) == expected
+
+
 def find_code_names(text):
     start = text.find("blue whale")
     return [{"start": start, "end": start + 10}] if start >= 0 else []
@@ -100,7 +116,7 @@ def test_custom_detectors_stream(run, detector):
     agent = agent_with(Chunks(list(text)), guard("code", detector=detector))
     pieces = tokens(run.stream(agent, "hi"))
     assert "".join(pieces) == final(agent).text == text.replace("blue whale", "[REDACTED_CODE]")
-    assert len(pieces) > 100
+    assert len(pieces) > 5
 
 
 def test_reasoning_and_blocks_are_covered(run):
@@ -146,7 +162,7 @@ def test_structured_output_is_covered(run, openai, strategy, reply):
     assert "kim" not in repr(events)
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_a_retry_and_a_fallback_restart_the_stream(run, openai, order):
     main = openai.model([BrokenStream("First kim@exam")], repeat_last=True)
     spare = openai.model([f"Second {EMAIL}."], name="spare")
