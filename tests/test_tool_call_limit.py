@@ -6,7 +6,9 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from langchain_middlewares import (
+    BudgetMiddleware,
     HumanInTheLoopMiddleware,
+    ModelCallLimitMiddleware,
     ToolCallLimitExceededError,
     ToolCallLimitMiddleware,
 )
@@ -215,3 +217,19 @@ def test_message_and_overrides(run, shop):
 def test_wrong_options_fail_in_the_constructor(options):
     with pytest.raises((TypeError, ValueError)):
         ToolCallLimitMiddleware(**options)
+
+
+def test_an_error_loses_no_other_layers_count(run, shop, order):
+    model = ScriptedModel([[tool_call("refund", amount=1)] * 2], count_tokens=lambda _: 50)
+    stack = [
+        ToolCallLimitMiddleware(run_limit=1, exit_behavior="error"),
+        ModelCallLimitMiddleware(thread_limit=5),
+        BudgetMiddleware(thread_tokens=1000),
+    ]
+    agent = shop.agent(model, *order(stack))
+    with pytest.raises(ToolCallLimitExceededError, match="2/1"):
+        run(agent, "go")
+    state = agent.get_state(on_thread()).values
+    assert (state["thread_model_call_count"], state["thread_spend"]["tokens"]) == (1, 100)
+    assert shop.ran == []
+    assert_valid_history(state["messages"])

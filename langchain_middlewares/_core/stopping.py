@@ -21,13 +21,18 @@ def stop_message(by: str, text: str) -> AIMessage:
     return AIMessage(text, response_metadata={STOPPED_BY: by})
 
 
-def stop_after(response: ModelResponse[Any], by: str, text: str) -> ModelResponse[Any]:
-    """End the run after `response`, whose open calls are answered as not run."""
+def skip_calls(response: ModelResponse[Any], by: str) -> ModelResponse[Any]:
+    """Answer the open calls in `response` as not run."""
     skipped = [
         not_run(call, "Execution stopped before this tool call could run.", by)
         for call in open_calls(response.result)
     ]
-    return replace(response, result=[*response.result, *skipped, stop_message(by, text)])
+    return replace(response, result=[*response.result, *skipped])
+
+
+def stop_after(response: ModelResponse[Any], by: str, text: str) -> ModelResponse[Any]:
+    """End the run after `response`, none of whose open calls runs."""
+    return replace(response, result=[*skip_calls(response, by).result, stop_message(by, text)])
 
 
 def must_raise(exit_behavior: str, stops: int) -> bool:

@@ -43,6 +43,8 @@ class Ledger:
     refusals: int = 0
     """Replies in this run that had a call blocked."""
     stops: int = 0
+    attempted: int = 1
+    """The calls in the reply that ended the run."""
     message_id: str | None = None
     counted: list[Any] = field(default_factory=list)
     """That message's calls that are in the counts."""

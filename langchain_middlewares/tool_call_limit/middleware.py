@@ -28,6 +28,7 @@ from langchain_middlewares._core.stopping import (
     as_last_answer,
     for_last_answer,
     must_raise,
+    skip_calls,
     stop_after,
 )
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of
@@ -137,7 +138,7 @@ class ToolCallLimitMiddleware(StackMember):
                 if other["id"] not in ledger.counted and ledger.covers(as_reviewed(state, other))
             ]
             ahead = queue.index(call["id"]) if call["id"] in queue else len(queue)
-            if ahead >= self._room(ledger):
+            if ledger.stops or ahead >= self._room(ledger):
                 result = self._block(call)
                 result.response_metadata[_BLOCKED_LATE] = self.name
                 return result
@@ -155,7 +156,8 @@ class ToolCallLimitMiddleware(StackMember):
         if blocked := calls[room:]:
             response = replace(response, result=[*response.result, *map(self._block, blocked)])
             if self._must_stop(ledger):
-                return self._stop(response, ledger, attempted=len(calls))
+                ledger.attempted = len(calls)
+                return self._stop(response, ledger)
         ledger.add(len(ledger.counted))
         return response
 
@@ -177,18 +179,19 @@ class ToolCallLimitMiddleware(StackMember):
         ledger.refusals += 1
         return self.exit_behavior in ("end", "error") or ledger.refusals >= _MAX_REFUSALS
 
-    def _stop(
-        self, response: ModelResponse[Any], ledger: Ledger, attempted: int = 1
-    ) -> ModelResponse[Any]:
+    def _stop(self, response: ModelResponse[Any], ledger: Ledger) -> ModelResponse[Any]:
+        error, stops = self._error(ledger), ledger.stops
+        ledger.counted, ledger.stops = [], stops + 1
+        if self.exit_behavior == "error" and response.result:
+            # Raise at the next step: to raise now would lose what every layer counted in this one.
+            return skip_calls(response, self.name)
         record(self.name, "limit reached", thread_count=ledger.thread, run_count=ledger.run)
-        error = self._error(ledger, attempted)
-        if must_raise(self.exit_behavior, ledger.stops):
+        if must_raise(self.exit_behavior, stops):
             raise error
-        ledger.counted, ledger.stops = [], ledger.stops + 1
         return stop_after(response, self.name, self.limit_message(error))
 
-    def _error(self, ledger: Ledger, attempted: int = 1) -> ToolCallLimitExceededError:
-        thread, run = ledger.thread + attempted, ledger.run + attempted
+    def _error(self, ledger: Ledger) -> ToolCallLimitExceededError:
+        thread, run = ledger.thread + ledger.attempted, ledger.run + ledger.attempted
         return ToolCallLimitExceededError(
             thread, run, self.thread_limit, self.run_limit, self.tool_name
         )
