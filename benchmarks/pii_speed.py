@@ -77,7 +77,6 @@ def cpu_ms(work, *args):
 
 
 def throughput():
-    """Presidio's own time grows with the square of the matches, so its 1 MB runs take minutes."""
     types = [name for name in RECOGNIZERS if name != "url"]
     detectors = PIIMiddleware(types).detector, stock_presidio(types)
     print("| text | size | here, ms | stock Presidio, ms | ratio |\n|---|---|---|---|---|")

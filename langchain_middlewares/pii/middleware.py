@@ -12,6 +12,7 @@ from langchain.agents.middleware import (
     ToolCallRequest,
 )
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+from langgraph.types import Command
 
 from langchain_middlewares._core import log
 from langchain_middlewares._core.failures import must_propagate
@@ -151,9 +152,17 @@ class PIIMiddleware(PrivacyGuard):
         safe: Any
         if isinstance(value, str):
             safe = clean(HumanMessage(value)).content
+        elif isinstance(value, list):
+            safe = [*map(clean, convert_to_messages(value))]
+        elif isinstance(value, BaseMessage | Command) or (
+            isinstance(value, dict) and "messages" in value
+        ):
+            safe = tools.in_update(value, clean)
         else:
-            listed = convert_to_messages(value) if isinstance(value, list) else value
-            safe = tools.in_update(listed, clean)
+            raise TypeError(
+                "clean_input takes text, a message, a list of messages, a Command, "
+                f"or a dict with a 'messages' key, got {type(value).__name__}."
+            )
         screen.report("input")
         return safe  # type: ignore[no-any-return]
 

@@ -8,7 +8,10 @@ from langchain_middlewares.pii.presidio import recognizer
 from langchain_middlewares.pii.text import IN_NUMBER, Span, Text, compiled
 
 _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
-_START = r"(?<![0-9+])(?<![0-9][.:](?!01\d-))(?<![0-9]-)(?<![0-9A-Za-z]-(?=[1-9]))"
+_START = (
+    r"(?<![0-9+])(?<![0-9][.:](?!01\d-))(?<![0-9]-)"
+    r"(?:(?<![A-Za-z]-(?=[1-9]))|(?<=(?i:hone|cell|bile)-)|(?<=(?i:tel|fax)-))"
+)
 _END = rf"{_EXTENSION}(?![0-9A-Za-z]|[.:-]\d)"
 _GAP = r"(?: ?- ?|[ .])"
 _ANY_GAP = r"(?: ?[-./_~·] ?| {0,2})"

@@ -26,7 +26,7 @@ _ODD_CHARACTER = (
     "\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59]"
 )
 _JAMO = "[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?"  # A syllable, as macOS may save it.
-_ESCAPE = r"\\(?:u001b\[[0-9;]{0,20}m|u[0-9a-fA-F]{4})"
+_ESCAPE = r"\\(?:u001b\[[0-9;]{0,20}m|u[0-9a-fA-F]{4}|[_./@-])"
 _COLOUR = r"\x1b\[[0-9;]{0,20}m"
 _PERCENT = r"%(?:40|2[026BCF]|3[ACDEF])"
 UNFINISHED_ESCAPE = (
@@ -61,7 +61,7 @@ def _plain(written: str) -> str:
     if written[0] == "%":
         return {"%40": "@", "%2B": "+"}.get(written, ";")
     if written[0] == "\\":
-        character = chr(int(written[2:], 16))
+        character = chr(int(written[2:], 16)) if written[1] == "u" else written[1]
         return _plain(character) if compiled(_ODD_CHARACTER).match(character) else character
     if written in _DASHES:
         return "-"

@@ -7,7 +7,7 @@ from typing import Any
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.constants import TAG_NOSTREAM
-from langgraph.types import Command
+from langgraph.types import Command, Overwrite
 
 from langchain_middlewares._core.approvals import as_reviewed
 from langchain_middlewares._core.history import open_calls
@@ -55,9 +55,20 @@ def in_update(value: Any, change: Callable[[BaseMessage], BaseMessage]) -> Any:
     """Change each message, of any role, in a tool's result or an agent's input."""
     if isinstance(value, Command):
         return replace(value, update=in_update(value.update, change)) if value.update else value
-    if isinstance(value, dict) and (messages := value.get("messages")):
-        listed = convert_to_messages(messages if isinstance(messages, list) else [messages])
-        return {**value, "messages": [change(message) for message in listed]}
+    if isinstance(value, dict) and "messages" in value:
+        return {**value, "messages": _in_messages(value["messages"], change)}
+    if isinstance(value, tuple) and len(value) == 2 and value[0] == "messages":
+        return "messages", _in_messages(value[1], change)
     if isinstance(value, list):
         return [in_update(item, change) for item in value]
     return change(value) if isinstance(value, BaseMessage) else value
+
+
+def _in_messages(written: Any, change: Callable[[BaseMessage], BaseMessage]) -> Any:
+    """Change what is written to the `messages` key, in any form that its reducer takes."""
+    if isinstance(written, Overwrite):
+        return Overwrite(_in_messages(written.value, change))
+    if not written:
+        return written
+    listed = convert_to_messages(written if isinstance(written, list) else [written])
+    return [change(message) for message in listed]

@@ -83,6 +83,8 @@ def test_a_card_held_as_a_json_number_becomes_a_string():
         ("{}", "email", "ｋｉｍ＠ｅｘａｍｐｌｅ．ｃｏｍ"),
         ("{}", "email", "kim\u200b@example.com"),
         ("/find?to={}&x=1", "email", "kim%40example.com"),
+        ("{}", "email", "kim\\_a@example.com"),
+        ("Cell-{}", "phone_number", "415-555-0132"),
         ("b'{}'", "email", "kim@example.com"),
         ("메일 {}", "email", "홍길동@example.com"),
         ("{}:8080", "ip", "10.1.2.3"),

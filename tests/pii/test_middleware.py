@@ -12,7 +12,7 @@ from langchain.agents.middleware import PIIDetectionError
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.types import Command
+from langgraph.types import Command, Overwrite
 
 from langchain_middlewares import (
     AgentMiddleware,
@@ -398,6 +398,27 @@ def test_clean_input_keeps_values_out_of_the_database(clean_first):
     agent.invoke(guard.clean_input(value) if clean_first else value, on_thread())
     assert (EMAIL.encode() in database.serialize()) is not clean_first
     assert CARD.encode() not in database.serialize()
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        HumanMessage(EMAIL),
+        [{"role": "user", "content": EMAIL}],
+        {"messages": ("user", EMAIL)},
+        {"messages": Overwrite([HumanMessage(EMAIL)])},
+        Command(update=[("messages", [EMAIL])]),
+    ],
+)
+def test_clean_input_takes_every_form_of_input(value):
+    clean = repr(PIIMiddleware().clean_input(value))
+    assert "[REDACTED_EMAIL]" in clean
+    assert EMAIL not in clean
+
+
+def test_clean_input_refuses_what_it_would_leave_raw():
+    with pytest.raises(TypeError, match="'messages' key"):
+        PIIMiddleware().clean_input({"question": EMAIL})
 
 
 def test_clean_input_blocks():
