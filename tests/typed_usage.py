@@ -10,14 +10,16 @@ from langchain_core.messages import ToolMessage
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+import langchain_middlewares as lm
 from langchain_middlewares import (
+    IO,
     AgentMiddleware,
     AgentState,
     ModelRequest,
     ModelResponse,
     ToolCallRequest,
-)
-from langchain_middlewares.decorators import (
+    ToolHandler,
+    ToolResult,
     after_agent,
     after_model,
     before_agent,
@@ -27,7 +29,6 @@ from langchain_middlewares.decorators import (
     wrap_model_call,
     wrap_tool_call,
 )
-from langchain_middlewares.model_retry import ModelRetryMiddleware
 from langchain_middlewares.testing import (
     HookTrace,
     MiddlewareConformance,
@@ -121,14 +122,45 @@ hooks = [count, stop, log, close, greet, tone, once, later, audit]
 create_agent(model, middleware=hooks)
 create_agent(
     model,
-    middleware=[*hooks, Counts(), Cheers(), Plain(), ModelRetryMiddleware()],
+    middleware=[*hooks, Counts(), Cheers(), Plain(), lm.ModelRetryMiddleware()],
     context_schema=Context,
 )
-create_agent(model, middleware=[Counts(), Plain(), log, langchain.TodoListMiddleware()])
-stack = [Counts(), Cheers(), Plain(), ModelRetryMiddleware(), log]
+create_agent(model, middleware=[Cheers(), Plain(), log, langchain.TodoListMiddleware()])
+stack: list[AgentMiddleware] = [Counts(), Cheers(), Plain(), lm.ModelRetryMiddleware(), log]
 create_agent(model, middleware=stack, context_schema=Context)
-classes = [Counts(), Cheers(), Plain()]
-create_agent(model, middleware=HookTrace(classes).middleware)
+create_agent(model, middleware=[Counts(), Cheers()], context_schema=Context)
+create_agent(model, middleware=HookTrace([Counts(), Cheers(), Plain()]).middleware)
+
+
+class Retries(lm.ToolRetryMiddleware):
+    async def around_tool(
+        self, request: ToolCallRequest, handler: ToolHandler, io: IO
+    ) -> ToolResult:
+        return await super().around_tool(request, handler, io)
+
+
+everything = [
+    lm.PIIMiddleware("email", strategy="pseudonymize"),
+    lm.SummarizationMiddleware(model, trigger=("tokens", 4000), keep=("messages", 20)),
+    lm.ContextEditingMiddleware(edits=[lm.ClearToolUsesEdit(trigger=50_000)]),
+    lm.TodoListMiddleware(),
+    lm.HumanInTheLoopMiddleware({"shell": True, "pay": {"allowed_decisions": ["approve"]}}),
+    lm.ModelCallLimitMiddleware(run_limit=20, exit_behavior="answer"),
+    lm.ToolCallLimitMiddleware(tool_name="shell", run_limit=5),
+    lm.BudgetMiddleware(run_tokens=100_000, thread_cost=2.5),
+    lm.LoopDetectionMiddleware(),
+    lm.ModelFallbackMiddleware("openai:gpt-5-mini", model),
+    lm.ModelRetryMiddleware(retry_on=(ConnectionError,)),
+    lm.ToolRetryMiddleware(tools=["shell"]),
+    lm.LLMToolSelectorMiddleware(max_tools=5),
+    lm.LLMToolEmulator(tools=["pay"]),
+    lm.ShellToolMiddleware("work", execution_policy=lm.BubblewrapExecutionPolicy()),
+    lm.FilesystemFileSearchMiddleware(root_path="work"),
+]
+create_agent(model, middleware=everything)
+create_agent(model, middleware=everything, context_schema=Context, response_format=Context)
+create_agent(model, middleware=[*everything, *hooks, Counts(), Retries()], context_schema=Context)
+create_agent(model, middleware=[*lm.production_stack(model, approve=["pay"]), Cheers(), log])
 passed: bool = check_middleware(Counts).ok and check_middleware(audit, ends_runs=True).ok
 
 
