@@ -1,5 +1,6 @@
 import asyncio
 import operator
+import sys
 import threading
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -331,7 +332,7 @@ def test_an_async_hook_can_time_out_its_handler(run):
 
 
 @pytest.mark.parametrize("style", STYLES)
-@pytest.mark.parametrize("error", [ValueError("mine"), TimeoutError("mine"), SystemExit(3)])
+@pytest.mark.parametrize("error", [ValueError("mine"), TimeoutError("mine"), BaseException("mine")])
 def test_an_exception_crosses_unchanged(run, style, error):
     class Catches(AgentMiddleware):
         async def around_model(self, request, handler, io):
@@ -345,6 +346,13 @@ def test_an_exception_crosses_unchanged(run, style, error):
 
     agent = agent_with(Catches(), wrapper(style)(), wrapper("around", fail, "Fails")())
     assert finishes(lambda: run(agent, "hi"))["messages"][-1].text == "True"
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_an_exit_in_a_hook_reaches_the_caller_and_the_next_run_works(run, style):
+    with pytest.raises(SystemExit):
+        finishes(lambda: run(agent_with(wrapper(style, lambda request: sys.exit(3))()), "hi"))
+    assert tool_results(finishes(lambda: run(agent_with(wrapper(style)()), "hi")))
 
 
 @pytest.mark.parametrize("style", STYLES)

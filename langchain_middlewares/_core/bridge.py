@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError, Future
+from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -96,12 +97,23 @@ async def await_sync_hook(hook: Callable[[SyncHandler], T], handler: AsyncHandle
             await asyncio.wait(cancelled)  # A tool's cleanup ends before the run does.
 
 
+def start_loop() -> asyncio.AbstractEventLoop:
+    """Start an event loop that lasts, since async clients bind to the first that uses them."""
+    loop = asyncio.new_event_loop()
+
+    def serve() -> None:
+        while True:
+            # A task's `sys.exit()` stops its loop. Whoever awaits the task gets it as well.
+            with suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    threading.Thread(target=serve, name="async-hooks", daemon=True).start()
+    return loop
+
+
 @cache
 def _background_loop(_process_id: int, _depth: int) -> asyncio.AbstractEventLoop:
-    # Lasting loops, because async clients bind to the loop that first used them.
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="async-hooks", daemon=True).start()
-    return loop
+    return start_loop()
 
 
 def run_async_hook(
