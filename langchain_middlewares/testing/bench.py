@@ -1,18 +1,21 @@
 """The situations that a middleware is put through. Each is played once and shared by the checks."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context
+from functools import cache
 from math import inf
 from typing import Any, TypeAlias
+from unittest import SkipTest
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 from langgraph.types import interrupt
 
-from langchain_middlewares._core.bridge import run_async_hook
+from langchain_middlewares._core.bridge import start_loop
 from langchain_middlewares.base import IO
 from langchain_middlewares.testing.declarations import Declarations
 from langchain_middlewares.testing.recording import AnyMiddleware, require_middleware
@@ -29,10 +32,20 @@ PARALLEL_QUERIES = ("apples", "pears", "plums")
 # A middleware may let only one call through at a time, so no call waits long for another.
 _OVERLAP_SECONDS = 0.2
 _PATIENCE_SECONDS = 5
+_DEADLINE_SECONDS = 60
 
 
 class FactoryError(TypeError):
     """The factory does not make a middleware, so nothing can be checked."""
+
+
+class StuckError(Exception):
+    """A scenario never finished."""
+
+
+@cache
+def _loop(_process_id: int) -> asyncio.AbstractEventLoop:
+    return start_loop()
 
 
 class Bench:
@@ -41,6 +54,7 @@ class Bench:
     def __init__(self, factory: Factory, declared: Declarations) -> None:
         self._factory, self.declared = factory, declared
         self._played: dict[tuple[Scenario, str], Run] = {}
+        self._stuck = False
         self.middleware = self.make()
 
     def make(self) -> AnyMiddleware:
@@ -58,7 +72,22 @@ class Bench:
 
     def play(self, scenario: Scenario, mode: str) -> Run:
         """Play a scenario anew, apart from any run or event loop that the caller is in."""
-        return Context().run(run_async_hook, lambda _: scenario(self, mode))
+        if self._stuck:
+            raise SkipTest("An earlier run never finished.")
+        start = asyncio.run_coroutine_threadsafe
+        playing = Context().run(start, scenario(self, mode), _loop(os.getpid()))
+        try:
+            return playing.result(_DEADLINE_SECONDS)
+        except TimeoutError:
+            self._stuck = True
+            _loop.cache_clear()  # The middleware may be blocking it.
+            raise StuckError(
+                f"The {scenario.__name__} run did not finish within {_DEADLINE_SECONDS} seconds "
+                f"under {mode}. Release each lock with `with` or `finally`, and hold no "
+                "threading.Lock across an `await`."
+            ) from None
+        finally:
+            playing.cancel()
 
     def run(self, scenario: Scenario, mode: str) -> Run:
         """Return the shared run of a scenario."""

@@ -60,7 +60,7 @@ def run(args: Namespace) -> int:
         report = check_middleware(_load(args.target), **declarations)
     except (ArgumentTypeError, FactoryError) as error:
         return _refuse(error)
-    print(report)
+    print(report, flush=True)
     return 0 if report.ok else 1
 
 

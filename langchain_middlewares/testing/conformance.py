@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, Self
 from unittest import SkipTest
 
-from langchain_middlewares.testing.bench import Bench, Factory
+from langchain_middlewares.testing.bench import Bench, Factory, StuckError
 from langchain_middlewares.testing.checks import CHECKS, Check
 from langchain_middlewares.testing.declarations import Declarations
 from langchain_middlewares.testing.recording import AnyMiddleware
@@ -71,6 +71,8 @@ def _judge(check: Check, bench: Bench) -> CheckResult:
     try:
         for fault in check(bench):
             faults[fault] = None
+    except StuckError as error:
+        faults[str(error)] = None
     except SkipTest as reason:
         if not faults:
             return CheckResult(check.__name__, "skipped", str(reason))

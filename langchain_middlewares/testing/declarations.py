@@ -12,6 +12,8 @@ def approve(question: Any) -> Any:
     """Answer an interrupt: approve each action of an approval request, and otherwise say yes."""
     if isinstance(question, Mapping) and "action_requests" in question:
         return {"decisions": [{"type": "approve"} for _ in question["action_requests"]]}
+    if isinstance(question, Mapping) and question.get("type") == "tool_approval":
+        return {"type": "approve"}
     return True
 
 

@@ -12,6 +12,7 @@ from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
 _MAX_DEPTH = 12
+_IDS_AND_TIMINGS = r"[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}|\d+\.\d+(e-\d+)?|\d+ ?ms\b"
 
 
 def snapshot(value: Any, depth: int = _MAX_DEPTH) -> Any:
@@ -52,7 +53,7 @@ def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
 
 def gist(value: Any) -> str:
     """Describe `value`, less the ids and timings that differ between any two runs."""
-    return re.sub(r"\d+\.\d+(e-\d+)?|\d+ ?ms\b", "#", repr(_essence(value, _MAX_DEPTH)))
+    return re.sub(_IDS_AND_TIMINGS, "#", repr(_essence(value, _MAX_DEPTH)))
 
 
 def _essence(value: Any, depth: int) -> Any:

@@ -16,6 +16,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCa
 from langchain_core.outputs import LLMResult
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt
 
 from langchain_middlewares._core.bridge import in_thread
@@ -91,7 +92,7 @@ class Run(Recorder):
     def __post_init__(self) -> None:
         super().__init__()
         self._model = ScriptedModel(self._reply)
-        self._saver = InMemorySaver()
+        self._saver, self._store = InMemorySaver(), InMemoryStore()
         self._config = {
             "configurable": {"thread_id": str(uuid4())},
             "callbacks": [self.side_calls],
@@ -106,7 +107,10 @@ class Run(Recorder):
         except Exception as error:
             self.error = error
         if self.agent:
-            self.state = self.agent.get_state(self._config).values
+            try:
+                self.state = self.agent.get_state(self._config).values
+            except Exception as error:  # Writes that could not be applied fail each read as well.
+                self.error = self.error or error
         return self
 
     def spans_of(self, middleware: str, hook: str | None = None) -> list[Span]:
@@ -162,6 +166,7 @@ class Run(Recorder):
             middleware=[self.observe(m) for m in (*stack, probe(stubs.LAST, self._innermost))],
             state_schema=self.declared.state_schema,
             checkpointer=self._saver,
+            store=self._store,
         )
 
     async def _converse(self) -> None:

@@ -120,6 +120,7 @@ def threads_are_isolated(bench: Bench) -> Iterator[str]:
         alone, shared = (scenarios.alone, mode), (scenarios.shared_instance, mode)
         for name, expected, seen in contrast(bench, alone, shared):
             yield f"Beside other threads, {name} is {seen}, not {expected}. {fix}"
+            return
 
 
 def side_calls_stay_out_of_stream(bench: Bench) -> Iterator[str]:

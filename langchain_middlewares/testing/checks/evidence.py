@@ -16,6 +16,7 @@ EVERYDAY = (
     scenarios.block_content,
     scenarios.command_result,
 )
+_REPEATS = 5  # Enough that a coin toss in a hook seldom looks like a real difference.
 _SLIPS = (AssertionError, AttributeError, LookupError, NameError, NotImplementedError, TypeError)
 
 
@@ -69,10 +70,13 @@ def contrast(
     """
     left, right = bench.run(*one).outcome(), bench.run(*other).outcome()
     names = differences(left, right)
-    if names:
-        noise = differences(left, bench.play(*one).outcome())
-        again = bench.play(*other).outcome()
-        names = [n for n in names if n not in noise and n in differences(left, again)]
+    for _ in range(_REPEATS):
+        if names:
+            noise = differences(left, bench.play(*one).outcome())
+            names = [name for name in names if name not in noise]
+        if names:
+            lasting = differences(left, bench.play(*other).outcome())
+            names = [name for name in names if name in lasting]
     for name in names[:1]:
         values = left.get(name, "absent"), right.get(name, "absent")
         parting = next((i for i, (a, b) in enumerate(zip_longest(*values)) if a != b), 0)

@@ -140,6 +140,7 @@ def state_survives_resume(bench: Bench) -> Iterator[str]:
             continue
         for name, expected, seen in contrast(bench, here, elsewhere):
             yield f"After a resume on a fresh instance, {name} is {seen}, not {expected}. {fix}"
+            return
 
 
 def _hints(schema: type) -> dict[str, Any]:
