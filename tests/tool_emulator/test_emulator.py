@@ -12,7 +12,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel, Field
 
-from langchain_middlewares import AgentMiddleware
+from langchain_middlewares import (
+    AgentMiddleware,
+    FilesystemFileSearchMiddleware,
+    ShellToolMiddleware,
+)
 from langchain_middlewares._core.privacy import PrivacyGuard
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.tool_emulator import LLMToolEmulator, LLMToolEmulatorMiddleware
@@ -335,3 +339,11 @@ def test_overrides_take_effect(run):
     script = [tool_call("pay", amount=1), tool_call("quote", amount=2), tool_call("pay", amount=3)]
     result = run(agent_with(stack, script), "hi")
     assert texts(result) == ["pay 1 after 0", "really quoted", "pay 3 after 1"]
+
+
+def test_a_dry_run_covers_the_shell_and_file_search(run, order, tmp_path):
+    shell = ShellToolMiddleware(tmp_path, startup_commands="touch started")
+    stack = order([emulator(), shell, FilesystemFileSearchMiddleware(root_path=tmp_path)])
+    script = [tool_call("shell", command="touch ran"), tool_call("glob_search", pattern="*")]
+    assert texts(run(agent_with(stack, script), "hi")) == ["made up"] * 2
+    assert list(tmp_path.iterdir()) == []
