@@ -1,7 +1,9 @@
-"""Remember something about a message or a tool for as long as that object lives."""
+"""Remember something about a message, a tool or a history for as long as it lives."""
 
 import weakref
-from typing import TypeVar
+from collections.abc import Sequence
+from operator import is_
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -26,3 +28,26 @@ class Memo(dict[int, T]):
     def _forget(self, key: int) -> None:
         self.pop(key, None)
         self._watchers.pop(key, None)
+
+
+class HistoryMemo(Generic[T]):
+    """What was worked out about a history, so that the next step need only read what is new.
+
+    An entry goes when the history's first message does, so a value must not hold that message.
+    """
+
+    def __init__(self) -> None:
+        self._last: Memo[tuple[Sequence[object], T]] = Memo()
+
+    def get(self, messages: Sequence[object]) -> tuple[int, T | None]:
+        """Return the length and value of the history that `messages` continue, or `(0, None)`."""
+        if messages and (known := self._last.get(id(messages[0]))):
+            rest, value = known
+            if len(rest) < len(messages) and all(map(is_, rest, messages[1:])):
+                return len(rest) + 1, value
+        return 0, None
+
+    def put(self, messages: Sequence[object], value: T) -> None:
+        """Store `value` for exactly these message objects."""
+        if messages:
+            self._last.put(messages[0], (messages[1:], value))

@@ -1,13 +1,13 @@
 """The record of what has been cleared, which keeps the prompt's prefix the same between batches."""
 
 from collections import defaultdict
-from typing import Any, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from langchain_middlewares._core.context import recall_hint
-from langchain_middlewares._core.memo import Memo
+from langchain_middlewares._core.memo import HistoryMemo, Memo
 from langchain_middlewares.context_editing.clearing import (
     cleared_input,
     cleared_inputs,
@@ -24,6 +24,15 @@ class Batch(TypedDict):
     inputs: bool
 
 
+class _Replay(NamedTuple):
+    batches: list[Batch]
+    recall: bool
+    batch_of: dict[str | None, Batch]
+    rest: list[AnyMessage]
+    """What was shown after the first message."""
+
+
+_replays: HistoryMemo[_Replay] = HistoryMemo()
 _results: Memo[tuple[str, bool, ToolMessage]] = Memo()
 _callers: Memo[tuple[str, AIMessage]] = Memo()
 
@@ -51,18 +60,22 @@ def pruned(batches: list[Batch], history: list[AnyMessage]) -> list[Batch]:
 
 def replayed(batches: list[Batch], messages: list[AnyMessage], recall: bool) -> list[AnyMessage]:
     """Clear what `batches` name. Each copy is made once, and serves later steps too."""
-    batch_of: dict[str | None, Batch] = {}
-    for batch in batches:
-        batch_of.update(dict.fromkeys(batch["ids"], batch))
-    shown = list(messages)
+    start, last = _replays.get(messages)
+    if last and last.batches == batches and last.recall == recall:
+        batch_of, shown = last.batch_of, [messages[0], *last.rest, *messages[start:]]
+    else:
+        batch_of = {key: batch for batch in batches for key in batch["ids"]}
+        start, shown = 0, list(messages)
     call_at = None
-    for position, message in enumerate(messages):
+    for position, message in enumerate(messages[start:], start):
         if message.type == "ai":
             call_at = position
         elif message.type == "tool" and (found := batch_of.get(message.id)):
             shown[position] = _result(message, found["placeholder"], recall)
             if found["inputs"] and call_at is not None:
                 shown[call_at] = _caller(cast(AIMessage, shown[call_at]), message.tool_call_id)
+    if shown and shown[0] is messages[0]:
+        _replays.put(messages, _Replay(batches, recall, batch_of, shown[1:]))
     return shown
 
 

@@ -22,7 +22,7 @@ from langchain_middlewares._core.gauge import window_of
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.side_calls import SOURCE_KEY, ask, resolve_model
 from langchain_middlewares._core.stack import State
-from langchain_middlewares._core.tokens import count_text
+from langchain_middlewares._core.tokens import count_messages
 from langchain_middlewares.summarization.compaction import Unit, units_of
 from langchain_middlewares.summarization.selection import SOURCE
 
@@ -107,7 +107,7 @@ class Writer:
         piece: list[AnyMessage] = []
         used = 0
         while unread:
-            size = count_text(self._render(unread[0]))
+            size = self._size(unread[0])
             if size > limit and len(excerpts := _excerpts(unread[0], size // limit + 1)) > 1:
                 unread.popleft()
                 unread.extendleft([excerpt] for excerpt in reversed(excerpts))
@@ -117,6 +117,11 @@ class Writer:
                 piece += unread.popleft()
                 used += size
         return piece, used
+
+    def _size(self, unit: Unit) -> int:
+        """Return about the tokens of `unit` in the prompt, without tokenizing its text again."""
+        markup = len(self._render(unit)) - sum(len(plain_text(message)) for message in unit)
+        return count_messages(unit) + max(0, markup) // 2
 
     async def _ask(self, io: IO, state: State, messages: list[AnyMessage]) -> str:
         runnable: Runnable[Any, Any] = self._custom or self._model

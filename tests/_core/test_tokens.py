@@ -5,6 +5,7 @@ import gc
 import inspect
 import json
 import random
+import re
 import socket
 import threading
 import unicodedata
@@ -149,9 +150,9 @@ def test_nothing_is_remembered_of_a_message_that_is_gone():
 
 def test_a_text_is_tokenized_once_in_a_run(run, tokenized):
     middleware = SummarizationMiddleware(summarizer(), trigger=("tokens", 11_000))
-    run(create_agent(provider(reads(20)), [read], middleware=[middleware]), "go")
-    pages = [text for text in tokenized if text.startswith("MARK")]
-    assert len(pages) == len(set(pages)) > 10
+    result = run(create_agent(provider(reads(25)), [read], middleware=[middleware]), "go")
+    pages = re.findall(r"MARK\d+X", " ".join(tokenized))
+    assert len(pages) == len(set(pages)) > 10 and "SUMMARY" in str(result)
 
 
 def test_a_request_with_fewer_bytes_than_the_trigger_needs_no_tokenizer(run, tokenized):

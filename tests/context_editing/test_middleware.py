@@ -1,5 +1,7 @@
+import gc
 import logging
 import re
+import weakref
 
 import pytest
 from langchain.agents import create_agent
@@ -26,7 +28,7 @@ from tests.long_runs import (
     summarizer,
     tool_round,
 )
-from tests.support import assert_takes_arguments_of, loop_nodes, tool_results
+from tests.support import assert_takes_arguments_of, loop_nodes, node_hook, tool_results
 
 
 def agent_with(model, *edits, saver=None, **options):
@@ -200,6 +202,29 @@ def test_only_what_changes_is_copied_and_only_once(run):
     first, last = model.calls[-2].messages, model.calls[-1].messages
     assert [a is b for a, b in zip(last, result["messages"], strict=False)].count(False) == 2
     assert first[2] is last[2]
+
+
+def test_a_message_replaced_between_steps_is_shown_as_it_now_is(run):
+    def correct(state):
+        if len(state["messages"]) > 12:
+            return {"messages": [state["messages"][8].model_copy(update={"content": "Corrected"})]}
+        return None
+
+    model = provider(reads(3, 5, start=5))
+    stack = [ContextEditingMiddleware(edits=[ClearToolUsesEdit(2000)])]
+    stack.append(node_hook("before_model", correct))
+    run(create_agent(model, [read], middleware=stack), history(5))
+    assert shown(model)[:5] == ["[clear", "[clear", "MARK2X", "Correc", "MARK4X"]
+
+
+def test_a_finished_history_is_not_kept_alive(run):
+    model = ScriptedModel([*reads(8), "done"])
+    stack = [ContextEditingMiddleware(edits=[ClearToolUsesEdit(2000)])]
+    result = run(create_agent(model, [read], middleware=stack), TASK)
+    watched = list(map(weakref.ref, [*result["messages"], *model.calls[-1].messages]))
+    del model, result
+    gc.collect()
+    assert not any(message() for message in watched)
 
 
 def test_a_custom_edit_cannot_damage_state(run):
