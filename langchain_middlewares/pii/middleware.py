@@ -24,6 +24,7 @@ from langchain_middlewares._core.stack import State, members
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.pii import presidio, tools
 from langchain_middlewares.pii.detection import Detector
+from langchain_middlewares.pii.guarded import guarded
 from langchain_middlewares.pii.model_calls import cleaned, presented
 from langchain_middlewares.pii.pseudonyms import PseudonymState
 from langchain_middlewares.pii.rewriting import Policy
@@ -196,7 +197,7 @@ class PIIMiddleware(PrivacyGuard):
         if not (reader := self._place(request.state)):
             return await handler(request)
         screen = self._screen(request.state)
-        request = await cleaned(screen, request, io, reader)
+        request = guarded(screen, await cleaned(screen, request, io, reader))
         if reader != "first" or not (screen.vault or screen.covers("output")):
             return await handler(request)
         team = self._team(request.state)

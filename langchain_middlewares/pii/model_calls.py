@@ -15,26 +15,27 @@ async def cleaned(
     screen: Screen, request: ModelRequest[Any], io: IO, reader: str
 ) -> ModelRequest[Any]:
     """Return the request with no raw value in it, or raise the refusal that this turn is owed."""
-    stored = request.state["messages"]
-    for message in reversed(stored):
+    for message in reversed(request.state["messages"]):
         if message.type == "ai":
             break
         if error := refusal_in(message):
             raise error
-    messages = await screen.history(request.messages, io, reader)
+    messages = await clean_messages(screen, request.messages, io, reader)
+    prompt = request.system_message and await screen.clean_prompt(request.system_message, io)
+    is_same = messages is request.messages and prompt is request.system_message
+    return request if is_same else request.override(messages=messages, system_message=prompt)
+
+
+async def clean_messages(screen: Screen, messages: list[Any], io: IO, reader: str) -> list[Any]:
+    """Clean a request's messages, or refuse one that a hook added for this call."""
+    messages = await screen.history(messages, io, reader)
     if screen.has_withheld:
-        # A hook added this message for one call. One that is stored would refuse every later turn.
-        ids = {message.id for message in stored}
+        ids = {message.id for message in screen.stored}  # These would refuse every later turn.
         for message in messages:
             if message.id not in ids and (error := refusal_in(message)):
                 raise error
-    changes: dict[str, Any] = {}
-    if messages is not request.messages:
-        changes["messages"] = messages
-    if request.system_message and screen.covers("system_prompt"):
-        changes["system_message"] = await screen.clean_prompt(request.system_message, io)
     screen.finish("request")
-    return request.override(**changes) if changes else request
+    return messages
 
 
 def presented(screen: Screen, response: ModelResponse[Any]) -> ModelResponse[Any]:

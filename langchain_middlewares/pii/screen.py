@@ -87,6 +87,12 @@ class Screen:
         self._counts: Counter[str] = Counter()
         self.has_withheld = False
 
+    @property
+    def stored(self) -> Sequence[BaseMessage]:
+        """The thread's history."""
+        messages: Sequence[BaseMessage] = self._state["messages"]
+        return messages
+
     def covers(self, surface: str) -> bool:
         """Whether any policy applies to this surface."""
         return any(surface in policy.surfaces for policy in self._policies)
@@ -136,7 +142,7 @@ class Screen:
 
     async def history(self, messages: list[MessageT], io: IO, reader: str) -> list[MessageT]:
         """Clean a history, from where `reader` left it. One that is clean is returned as is."""
-        bookmark = reading.Bookmark(self._state["messages"], self._scope, reader)
+        bookmark = reading.Bookmark(self.stored, self._scope, reader)
         known = bookmark.recall(messages)
         clean = known.clean + await self.clean_all(messages[len(known.clean) :], io)
         if not (self.has_withheld or (self.vault and self.vault.has_additions)):
@@ -151,6 +157,7 @@ class Screen:
             return prompt
         clean = await self.run(io, partial(in_message, prompt, change), [prompt])
         reading.mark_clean(scope, clean)
+        self.finish("system prompt")
         return clean
 
     async def run(self, io: IO, work: Callable[[], T], messages: Sequence[BaseMessage]) -> T:

@@ -3,6 +3,7 @@ import base64
 import gc
 import itertools
 import logging
+import re
 import sqlite3
 import weakref
 
@@ -20,6 +21,7 @@ from langchain_middlewares import (
     LLMToolSelectorMiddleware,
     ModelFallbackMiddleware,
     SummarizationMiddleware,
+    wrap_model_call,
 )
 from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares.pii import PIIMiddleware, PIIScanError, reading
@@ -319,6 +321,39 @@ def test_what_other_hooks_inject_is_cleaned_even_in_place(run, openai):
     run(agent_with(model, *stack, tools=[lookup]), "go")
     assert EMAIL not in received(openai)
     assert CARD not in received(openai)
+
+
+def by_override(request):
+    return request.override(messages=[*request.messages, HumanMessage(f"Retrieved: {EMAIL}")])
+
+
+def by_insert(request):
+    request = request.override(messages=list(request.messages))
+    request.messages.insert(0, SystemMessage(f"Retrieved: {EMAIL}"))
+    return request
+
+
+def by_prompt(request):
+    return request.override(system_message=SystemMessage(f"Retrieved: {EMAIL}"))
+
+
+@pytest.mark.parametrize("add", [by_override, by_insert, by_prompt])
+@pytest.mark.parametrize("strategy", ["redact", "pseudonymize"])
+def test_what_a_hook_adds_is_cleaned_wherever_it_stands(run, openai, order, add, strategy):
+    retrieval = wrap_model_call(lambda request, handler: handler(add(request)), name="retrieval")
+    pii = PIIMiddleware("email", strategy=strategy, apply_to_system_prompt=True)
+    model = openai.model([lambda call: re.search(r"Retrieved: (\S+)", call.text)[1]])
+    answer = run(agent_with(model, *order([pii, retrieval])), "Whose is it?")["messages"][-1]
+    assert EMAIL not in str(openai.requests)
+    assert answer.text == (EMAIL if strategy == "pseudonymize" else "[REDACTED_EMAIL]")
+
+
+def test_what_a_hook_adds_is_blocked_wherever_it_stands(run, order):
+    retrieval = wrap_model_call(lambda r, handler: handler(by_override(r)), name="retrieval")
+    model = ScriptedModel([])
+    with pytest.raises(PIIDetectionError):
+        run(agent_with(model, *order([PIIMiddleware("email", strategy="block"), retrieval])), "Hi")
+    assert not model.calls
 
 
 def test_conceal_redacts_what_would_be_blocked(run):
