@@ -102,7 +102,7 @@ class DropsPlans:
     "other",
     [
         lambda: ContextEditingMiddleware(edits=[DropsPlans()]),
-        lambda: ContextEditingMiddleware(edits=[ClearToolUsesEdit(2000, 0, 1, True)]),
+        lambda: ContextEditingMiddleware(edits=[ClearToolUsesEdit(2400, 0, 1, True)]),
         lambda: langchain.SummarizationMiddleware(
             summarizer(), trigger=("messages", 12), keep=("messages", 2)
         ),

@@ -1,5 +1,6 @@
 """Apply edits to each request, in batches that a provider's prompt cache can live with."""
 
+import math
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from functools import partial
@@ -138,9 +139,11 @@ class ContextEditingMiddleware(ContextEditor):
         if not (batches := new_batches(request, messages)):
             return request
         if self._batches(request.state) and not urgent:
-            window = window_of(request.model)
-            ceiling = CROWDED * window if window else None
-            if not is_worthwhile(count(request.messages), count(messages), edit.trigger, ceiling):
+            before, after = count(request.messages), count(messages)
+            window = window_of(request.model) or math.inf
+            if before <= window and not is_worthwhile(
+                before, after, edit.trigger, CROWDED * window
+            ):
                 return request
         return self._remember(batches, request, request.messages)
 

@@ -217,7 +217,7 @@ def test_tools_that_a_selector_hides_do_not_count(run, order):
         for n in range(10)
     ]
     picks = ScriptedModel([tool_call("ToolSelectionResponse", tools=["read"])])
-    model, writer = provider(reads(14), usage=size_of), summarizer()
+    model, writer = provider(reads(12), usage=size_of), summarizer()
     stack = [*trio(writer, 5000, trigger=("tokens", 6000), keep=("messages", 2))]
     stack.append(LLMToolSelectorMiddleware(model=picks))
     run(create_agent(model, [read, *wordy], middleware=order(stack)), TASK)

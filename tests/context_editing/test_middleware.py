@@ -168,10 +168,11 @@ def test_call_ids_that_repeat_do_not_clear_a_new_result(run):
     assert shown(model)[0] == "[clear"
 
 
+@pytest.mark.parametrize("task", [2000, 2700])
 @pytest.mark.parametrize("declared", [True, False])
-def test_a_small_batch_does_not_wait_when_the_window_is_nearly_full(run, declared):
+def test_a_small_batch_does_not_wait_when_the_window_is_nearly_full(run, declared, task):
     model = provider(reads(10), 5000, declared=declared)
-    result = run(agent_with(model, ClearToolUsesEdit(3000)), prose(2000))
+    result = run(agent_with(model, ClearToolUsesEdit(3000)), prose(task))
     assert result["messages"][-1].text == "done"
     assert (len(model.calls) == 11) == declared
 
