@@ -6,9 +6,10 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
+NEED_DATA = ("pii_accuracy", "tokens")
 SUITES = (
     *("overhead", "alone", "history", "load", "imports", "provider_cost"),
-    *("pii_speed", "pii_accuracy", "shell", "file_search"),
+    *("pii_speed", "shell", "file_search", "conformance", *NEED_DATA),
 )
 
 chosen = sys.argv[1:] or SUITES
@@ -21,4 +22,7 @@ print(
 for suite in chosen:
     module = import_module(f"benchmarks.{suite}")
     print(f"\n## {suite}\n\n{module.__doc__.splitlines()[0]}\n", flush=True)
-    module.main()
+    if suite in NEED_DATA and "TEST_DATA_DIR" not in os.environ:
+        print("Skipped: it needs TEST_DATA_DIR (see docs/architecture.md).")
+    else:
+        module.main()

@@ -1,11 +1,7 @@
-"""Recall and precision by type, on labelled texts, beside LangChain and stock Presidio.
-
-python -m benchmarks.pii_accuracy [DATA_DIR]    # holds pii/*.jsonl; default $TEST_DATA_DIR
-"""
+"""PII recall and precision by type, on the labelled texts in `$TEST_DATA_DIR/pii`."""
 
 import json
 import os
-import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -89,10 +85,7 @@ def score(path, make_detector):
 
 
 def main():
-    folder = sys.argv[1] if len(sys.argv) > 1 else os.environ.get("TEST_DATA_DIR")
-    if not folder:
-        sys.exit(__doc__)
-    for path in sorted(Path(folder, "pii").glob("*.jsonl")):
+    for path in sorted(Path(os.environ["TEST_DATA_DIR"], "pii").glob("*.jsonl")):
         scores = [score(path, make) for make in (ours, stock_presidio, built_in)]
         print(f"\n{path.stem}: recall / precision\n")
         print("| type | spans | here | stock Presidio | LangChain |\n|---|---|---|---|---|")

@@ -1,32 +1,24 @@
-"""CPU time: detection beside stock Presidio, overhead in an agent, and the delay of a stream.
-
-python -m benchmarks.pii_speed [throughput] [scaling] [overhead] [history] [stream]
-"""
+"""PII detection beside stock Presidio, its growth to 10 MB, and the delay of a stream."""
 
 import asyncio
 import json
 import random
 import statistics
-import sys
 import time
 from bisect import bisect_right
-from functools import partial
-from itertools import accumulate, count, pairwise
+from itertools import accumulate
 
 from langchain.agents import create_agent
 from langchain.agents import middleware as langchain
-from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
-from langchain_core.tools import tool
-from langgraph.checkpoint.memory import InMemorySaver
 
 from benchmarks.pii_accuracy import RECOGNIZERS, stock_presidio
 from langchain_middlewares.pii import PIIMiddleware
-from langchain_middlewares.testing import ScriptedModel, tool_call
+from langchain_middlewares.testing import ScriptedModel
 
 WORDS = "the customer asked about a late delivery and our team promised to look into it".split()  # noqa: SIM905
 KOREAN = "고객이 늦어진 배송에 대해 문의했고 담당 팀은 확인한 뒤 답변하기로 했습니다".split()  # noqa: SIM905
-THREE = ("email", "credit_card", "ip")
 
 
 def prose(rng):
@@ -100,96 +92,6 @@ def scaling():
         print(f"| {name} | {' | '.join(times)} |", flush=True)
 
 
-BODY = " ".join(random.Random(0).choices(WORDS, k=400))[:1950]
-PAGES = count()
-MODES = {
-    "invoke": lambda agent, value: agent.invoke(value),
-    "ainvoke": lambda agent, value: asyncio.run(agent.ainvoke(value)),
-    "stream": lambda agent, value: list(agent.stream(value, stream_mode="messages")),
-}
-
-
-def ours(*names):
-    return [PIIMiddleware(name) for name in names]
-
-
-def theirs(*names):
-    return [langchain.PIIMiddleware(name, apply_to_tool_results=True) for name in names]
-
-
-@tool
-def fetch(page: int) -> str:
-    """Fetch a page."""
-    return f"Page {page}: {BODY} user{next(PAGES)}@example.com"
-
-
-class Timed(ScriptedModel):
-    """Calls the tool `rounds` times a turn, and notes the CPU clock at each call."""
-
-    def __init__(self, rounds, clock):
-        def reply(call):
-            clock.append(time.process_time() * 1000)
-            self.calls.clear()
-            return tool_call("fetch", page=len(clock)) if len(clock) % (rounds + 1) else "done"
-
-        super().__init__(reply, count_tokens=None)
-
-
-def earlier_messages(length):
-    messages = [HumanMessage("go")]
-    for number in range(length // 2):
-        call = {**tool_call("fetch", page=number), "id": f"old{number}"}
-        result = ToolMessage(f"Page {number}: {BODY}", tool_call_id=call["id"])
-        messages += AIMessage("", tool_calls=[call]), result
-    return messages
-
-
-def round_ms(stack, mode="invoke", earlier=0, rounds=50):
-    """The median time from one model call to the next, each with a new 2 KB result."""
-    clock = []
-    agent = create_agent(Timed(rounds, clock), [fetch], middleware=stack)
-    MODES[mode](agent, {"messages": earlier_messages(earlier)})
-    return statistics.median(b - a for a, b in pairwise(clock))
-
-
-def turn_ms(stack, earlier):
-    """The time for a whole turn of one round, on a history loaded from a checkpoint."""
-    agent = create_agent(Timed(1, []), [fetch], middleware=stack, checkpointer=InMemorySaver())
-    thread = {"configurable": {"thread_id": "1"}}
-    agent.invoke({"messages": earlier_messages(earlier)}, thread)
-    return cpu_ms(agent.invoke, {"messages": "more"}, thread)
-
-
-def compare(title, rows, stacks, repeats=7):
-    """Print the bare agent's time, and what each stack adds. Runs are interleaved."""
-    print(f"| {title} | bare | {' | '.join(stacks)} |\n|---|---|{'---|' * len(stacks)}")
-    for label, measure in rows.items():
-        runs = [[measure(stack) for stack in ([], *stacks.values())] for _ in range(repeats)]
-        bare, *times = map(min, zip(*runs, strict=True))
-        print(f"| {label} | {bare:.2f} | {' | '.join(f'{t - bare:+.2f}' for t in times)} |")
-
-
-def overhead():
-    stacks = {
-        "ours, email": ours("email"),
-        "LangChain, email": theirs("email"),
-        "ours, three": ours(*THREE),
-        "LangChain, three": theirs(*THREE),
-        "ours, default set": [PIIMiddleware()],
-    }
-    compare("ms a round", {mode: partial(round_ms, mode=mode) for mode in MODES}, stacks)
-
-
-def history():
-    stacks = {"ours, three": ours(*THREE), "LangChain, three": theirs(*THREE)}
-    rows = {
-        f"{label}, {length:,} messages": partial(measure, earlier=length)
-        for label, measure in (("a round", round_ms), ("a turn from a checkpoint", turn_ms))
-        for length in (200, 2000)
-    }
-    compare("ms", rows, stacks, repeats=5)
-
-
 def stream():
     """Stream prose in tokens of a few characters, and count how many each one waits for."""
     stacks = {
@@ -236,10 +138,9 @@ def stream_delays(stack, pieces):
 
 
 def main():
-    parts = {part.__name__: part for part in (throughput, scaling, overhead, history, stream)}
-    for chosen in sys.argv[1:] or parts:
-        print(f"\n{chosen}\n")
-        parts[chosen]()
+    for part in (throughput, scaling, stream):
+        part()
+        print()
 
 
 if __name__ == "__main__":

@@ -194,6 +194,7 @@ class SummarizationMiddleware(StackMember):
             record(self.name, "summary failed", logging.WARNING, cause=_cause(error))
             work.fail(state, error)
             return
+        [summary] = await io.offload(partial(conceal, state, [summary]))  # A model invents values.
         # In the summary, the plan is part of a prefix that stays the same until the next one.
         for keeper in members(state, PlanKeeper):
             if reminder := keeper._reminder(state):

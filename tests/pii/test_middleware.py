@@ -356,6 +356,19 @@ def test_what_a_hook_adds_is_blocked_wherever_it_stands(run, order):
     assert not model.calls
 
 
+def test_a_value_that_a_summarizer_invents_blocks_nothing(run, order):
+    summarizer = ScriptedModel([f"They may be {EMAIL}."])
+    stack = [
+        PIIMiddleware("email", strategy="block"),
+        SummarizationMiddleware(summarizer, trigger=("messages", 3), keep=("messages", 1)),
+    ]
+    model = ScriptedModel(["one", "two"])
+    agent = agent_with(model, *order(stack))
+    run(agent, "Hi")
+    assert "They may be [REDACTED_EMAIL]." in run(agent, "Hi again")["messages"][0].text
+    assert "They may be [REDACTED_EMAIL]." in model.calls[1].text
+
+
 def test_conceal_redacts_what_would_be_blocked(run):
     seen = []
 
