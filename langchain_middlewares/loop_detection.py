@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypeGuard
 
 from langchain.agents.middleware import (
     AgentState,
@@ -13,7 +13,7 @@ from langchain.agents.middleware import (
     ToolCallRequest,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import ToolCall, ToolMessage
+from langchain_core.messages import LC_AUTO_PREFIX, ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 
@@ -22,7 +22,7 @@ from langchain_middlewares._core.failures import GuardError
 from langchain_middlewares._core.history import last_ai_id, rounds, with_valid_history
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_text
-from langchain_middlewares._core.stack import StackMember, State, with_update
+from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, names_option
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 
@@ -84,11 +84,15 @@ class LoopDetectionMiddleware(StackMember):
 
     def fingerprint(self, call: ToolCall, result: ToolMessage) -> str:
         """Return text that is equal for calls that are the same. Override it to drop timestamps."""
-        text = json.dumps([call["name"], call["args"], result.content], sort_keys=True, default=str)
+        content = result.content
+        if isinstance(content, list):  # LangChain gives each new content block a random id.
+            content = [{**b, "id": None} if _is_block(b) else b for b in content]
+        text = json.dumps([call["name"], call["args"], content], sort_keys=True, default=str)
         return text.replace(f"id {call['id']}", "")  # A rejection quotes the call's id.
 
     def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """Start afresh: a user may ask for the same thing again."""
+        check_alone(members(state, LoopDetectionMiddleware))
         return {_KEY: {"seen": last_ai_id(state["messages"]), "recent": [], "stops": 0}}
 
     async def around_model(
@@ -147,3 +151,7 @@ class LoopDetectionMiddleware(StackMember):
                 span += 1
             excess = max(excess, span - max(self.repeats, 2 * cycle))
         return excess
+
+
+def _is_block(item: object) -> TypeGuard[dict[str, Any]]:
+    return isinstance(item, dict) and str(item.get("id")).startswith(LC_AUTO_PREFIX)

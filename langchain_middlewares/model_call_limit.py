@@ -10,7 +10,7 @@ from langgraph.runtime import Runtime
 from langchain_middlewares._core.history import current_turn, with_valid_history
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_limits, check_text
-from langchain_middlewares._core.stack import StackMember, State, with_update
+from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
 from langchain_middlewares._core.stopping import as_last_answer, for_last_answer, stop_message
 from langchain_middlewares.base import IO, ModelHandler
 
@@ -60,6 +60,7 @@ class ModelCallLimitMiddleware(StackMember):
 
     def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """Restart the run's count. Resuming from an interrupt does not come through here."""
+        check_alone(members(state, ModelCallLimitMiddleware))
         return {_RUN: 0}
 
     def before_model(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:

@@ -10,6 +10,7 @@ from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares._core.retrying import Failure, OnFailure, Retrying
 from langchain_middlewares._core.stack import notes, with_update
 from langchain_middlewares._core.stopping import STOPPED_BY, stop_message
+from langchain_middlewares._core.usage import SPEND_KEY
 from langchain_middlewares.base import IO, ModelHandler
 
 
@@ -65,6 +66,8 @@ class ModelRetryMiddleware(Retrying):
         if sent_back or not outcome.retryable:
             raise outcome.error
         message = stop_message(self.name, self._report(outcome, f"Model call {outcome}"))
+        if spend := notes(state).get(SPEND_KEY):  # A budget inside us has lost its update.
+            message.response_metadata[SPEND_KEY] = spend
         notes(state)[FAILURE_NOTE] = outcome.error
         # An agent with `response_format` and no tools does not end on a plain message.
         return with_update(ModelResponse(list(conceal(state, [message]))), {"jump_to": "end"})

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from langchain_middlewares._core.tool_names import names_option
@@ -41,6 +42,6 @@ def production_stack(
     if gated := names_option("approve", approve):
         stack.append(HumanInTheLoopMiddleware(dict.fromkeys(gated, True)))
     stack.append(ModelCallLimitMiddleware(run_limit=run_limit, exit_behavior="answer"))
-    if spares := [fallback] if isinstance(fallback, str | BaseChatModel) else fallback:
+    if spares := [fallback] if isinstance(fallback, str | Runnable) else fallback:
         stack.append(ModelFallbackMiddleware(*spares))
     return [*stack, ModelRetryMiddleware()]

@@ -1,12 +1,18 @@
 """Retries for tool calls."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
-from langchain_middlewares._core.approvals import allow_repeats, as_reviewed, may_repeat
+from langchain_middlewares._core.approvals import (
+    allow_repeats,
+    as_reviewed,
+    may_repeat,
+    watching_approvals,
+)
 from langchain_middlewares._core.credentials import without_credentials
 from langchain_middlewares._core.failures import ErrorFilter, is_transient
 from langchain_middlewares._core.history import map_results, tool_error
@@ -71,7 +77,8 @@ class ToolRetryMiddleware(Retrying):
             return await handler(request)
         if self._only is not None:
             allow_repeats(request)
-        outcome = await self._attempt(io, lambda: handler(request), lambda: may_repeat(request))
+        with watching_approvals(request):
+            outcome = await self._attempt(io, lambda: handler(request), lambda: may_repeat(request))
         if not isinstance(outcome, Failure):
             return map_results(outcome, _without_url_secrets)
         if not outcome.retryable and self.retry_on is not is_transient:
@@ -89,7 +96,14 @@ class ToolRetryMiddleware(Retrying):
 
 def _without_url_secrets(result: ToolMessage) -> ToolMessage:
     """Clean an error that the tool reported itself, as with `handle_tool_error`."""
-    if result.status != "error" or not isinstance(result.content, str):
+    if result.status != "error":
         return result
-    content = without_credentials(result.content, urls_only=True)
-    return result.model_copy(update={"content": content})
+    return result.model_copy(update={"content": _cleaned(result.content)})
+
+
+def _cleaned(content: Any) -> Any:
+    if isinstance(content, list):
+        return [_cleaned(block) for block in content]
+    if isinstance(content, dict) and "text" in content:
+        return {**content, "text": _cleaned(content["text"])}
+    return without_credentials(content, urls_only=True) if isinstance(content, str) else content

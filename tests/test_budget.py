@@ -5,9 +5,11 @@ from uuid import uuid4
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.structured_output import ToolStrategy
-from langchain_core.messages import AIMessage
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain.tools import ToolRuntime
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
+from langgraph.types import Command
 from pydantic import BaseModel
 
 from langchain_middlewares import (
@@ -16,6 +18,7 @@ from langchain_middlewares import (
     HumanInTheLoopMiddleware,
     LLMToolEmulator,
     LLMToolSelectorMiddleware,
+    ModelCallLimitMiddleware,
     ModelFallbackMiddleware,
     ModelRetryMiddleware,
     Price,
@@ -148,7 +151,7 @@ def test_a_tool_that_ends_the_turn_is_counted_once(run, shop):
     tools = delegating(create_agent(costly(["found"])), return_direct=True)
     model = costly([tool_call("delegate"), "done"])
     agent = shop.agent(model, BudgetMiddleware(run_tokens=999), **tools)
-    run(agent, "go")
+    assert tokens(run(agent, "go")) == (200, 200)
     assert [tokens(run(agent, "and?")) for _ in range(2)] == [(100, 300), (100, 400)]
 
 
@@ -268,3 +271,47 @@ def test_a_quota_without_its_store_fails_closed(run, need):
 def test_wrong_options_fail_in_the_constructor(build):
     with pytest.raises((TypeError, ValueError)):
         build()
+
+
+def test_a_run_that_a_limit_ends_reports_its_last_tools(run, shop, order):
+    stack = [BudgetMiddleware(run_tokens=999), ModelCallLimitMiddleware(run_limit=1)]
+    tools = delegating(create_agent(costly(["found"])))
+    agent = shop.agent(costly([tool_call("delegate")]), *order(stack), **tools)
+    assert [tokens(run(agent, "go")) for _ in range(2)] == [(200, 200), (200, 400)]
+
+
+def test_paid_attempts_count_when_the_retry_gives_up(run, shop, order, waits):
+    class Count(BaseModel):
+        count: int
+
+    stack = [ModelRetryMiddleware(on_failure="continue"), BudgetMiddleware(thread_tokens=999)]
+    agent = shop.agent(costly(["no JSON"]), *order(stack), response_format=ProviderStrategy(Count))
+    assert [tokens(run(agent, "go")) for _ in range(2)] == [(300, 300), (300, 600)]
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_nested_call_is_charged_once_to_each_quota(run, shop, shared):
+    outer = Quota(key="tenant", tokens=1000)
+    inner = outer if shared else Quota(key="tenant", tokens=1000)
+    tools = delegating(create_agent(costly(["found"]), middleware=[BudgetMiddleware(quota=inner)]))
+    model = costly([tool_call("delegate"), "done"])
+    context = {"tenant": "한빛"}
+    run(shop.agent(model, BudgetMiddleware(quota=outer), **tools), "go", context=context)
+    assert outer.left(context) == {"tokens": 700}
+    assert inner.left(context) == {"tokens": 700 if shared else 900}
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+def test_a_subagents_totals_do_not_replace_its_callers(run, shop, calls):
+    subagent = create_agent(costly(["found"]), middleware=[BudgetMiddleware(run_tokens=999)])
+
+    @tool
+    def task(runtime: ToolRuntime) -> Command:
+        """Pass on a subagent's state, as deepagents does."""
+        answer = ToolMessage("found", tool_call_id=runtime.tool_call_id)
+        return Command(update={**subagent.invoke({"messages": "help"}), "messages": [answer]})
+
+    model = costly(["hi", "hi", [tool_call("task")] * calls, "done"])
+    agent = shop.agent(model, BudgetMiddleware(thread_tokens=999), tools=[task])
+    *_, last = (run(agent, "go") for _ in range(3))
+    assert tokens(last) == (200 + 100 * calls, 400 + 100 * calls)

@@ -269,3 +269,58 @@ def test_overrides(run, shop, mode):
 def test_wrong_options_fail_in_the_constructor(interrupt_on):
     with pytest.raises((TypeError, ValueError), match="interrupt_on"):
         HumanInTheLoopMiddleware(interrupt_on)
+
+
+class Deletions(HumanInTheLoopMiddleware):
+    """A second gate needs a name of its own."""
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+def test_two_gates_each_review_their_own_tools(run, shop, order, mode):
+    model = ScriptedModel([[REFUND, tool_call("delete_user", user="김")], "done"])
+    agent = shop.agent(
+        model, *order([gate(), Deletions({"delete_user": True}, interrupt_mode=mode)])
+    )
+    result = run(agent, "go")
+    for _ in range(2):
+        [action] = payload(result).get("action_requests", [payload(result)])
+        if action["name"] == "refund":
+            assert payload(result)["review_configs"][0]["args_schema"]
+            with pytest.raises(ValueError, match="has its own review"):
+                run(agent, decide(edit("delete_user", user="이")))
+            result = run(agent, decide(edit("refund", amount=5)))
+        else:
+            result = run(agent, resume(mode, edit("delete_user", user="박")))
+    assert sorted(shop.ran) == [("delete_user", "박"), ("refund", 5)]
+    assert result["messages"][-1].text == "done"
+
+
+@pytest.mark.parametrize(
+    "amount",
+    [{"type": "integer", "maximum": 99}, {"anyOf": [{"type": "integer", "maximum": 99}]}],
+)
+def test_a_number_typed_as_text_is_held_to_the_schema(run, shop, amount):
+    schema = {"type": "object", "properties": {"amount": amount}}
+    config = {"allowed_decisions": ["edit"], "args_schema": schema}
+    agent = shop.agent(ScriptedModel([REFUND, "done"]), gate(refund=config))
+    run(agent, "go")
+    for text in ("5000", "1.5", "true"):
+        with pytest.raises(ValueError, match="Invalid arguments for 'refund': amount"):
+            run(agent, decide(edit("refund", amount=text)))
+    run(agent, decide(edit("refund", amount="20")))
+    assert shop.ran == [("refund", 20)]
+
+
+@pytest.mark.parametrize("extra", [{"args_schema": BaseModel}, {"description": 3}])
+def test_a_config_that_cannot_be_shown_fails_in_the_constructor(extra):
+    with pytest.raises(TypeError, match=next(iter(extra))):
+        gate(refund={"allowed_decisions": ["approve"], **extra})
+
+
+def test_an_abandoned_step_does_not_deny_a_call_that_ran(run, shop):
+    model = ScriptedModel([[REFUND, tool_call("lookup", order=1)], "ok"])
+    agent = shop.agent(model, gate("per_call"))
+    run(agent, "go")
+    result = run(agent, "never mind")
+    assert shop.ran == [("lookup", 1)]
+    assert "or its result was lost" in tool_results(result)[1].text

@@ -1,6 +1,7 @@
 from itertools import count, cycle
 
 import pytest
+from langchain_core.messages.content import create_text_block
 from langchain_core.tools import tool
 
 from langchain_middlewares import (
@@ -97,3 +98,13 @@ def test_a_hook_that_keeps_jumping_back_ends_in_the_error(run, shop):
     )
     with pytest.raises(LoopDetectedError):
         run(shop.agent(ScriptedModel([LOOKUP] * 5), LoopDetectionMiddleware(), again), "go")
+
+
+def test_the_random_ids_of_content_blocks_hide_no_loop(run, shop):
+    @tool
+    def search() -> list:
+        """Search."""
+        return [create_text_block("결과 없음")]
+
+    model = ScriptedModel([tool_call("search")] * 5)
+    assert stopped_by(run(shop.agent(model, LoopDetectionMiddleware(), tools=[search]), "go"))

@@ -1,9 +1,11 @@
+import copy
 import traceback
 from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
 from langchain_core.exceptions import ModelAuthenticationError
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.messages import SystemMessage
 
 from langchain_middlewares import AgentMiddleware, ModelFallbackMiddleware, ModelRetryMiddleware
@@ -111,3 +113,9 @@ def test_override(run):
 def test_a_list_of_models_fails_in_the_constructor():
     with pytest.raises(TypeError, match="chat model"):
         ModelFallbackMiddleware([ScriptedModel([])])
+
+
+def test_a_deep_copy_falls_back(run):
+    fallback = copy.deepcopy(ModelFallbackMiddleware(FakeListChatModel(responses=["spare"])))
+    agent = create_agent(ScriptedModel([ConnectionError()]), middleware=[fallback])
+    assert answer(run(agent, "go")) == "spare"

@@ -75,3 +75,9 @@ def test_the_four_essentials_fit_four_rounds_in_a_batch(run, shop):
     assert batch(ours, 4) == "done"
     with pytest.raises(GraphRecursionError):
         batch(builtin, 3)
+
+
+def test_the_fallback_may_be_a_bound_model(run, waits):
+    model = ScriptedModel([ConnectionError()], repeat_last=True)
+    stack = production_stack(model, fallback=ScriptedModel(["spare"]).bind(stop=["x"]))
+    assert run(create_agent(model, middleware=stack), "go")["messages"][-1].text == "spare"

@@ -106,6 +106,11 @@ def test_langchains_retry_outside_the_gate_cannot_repeat_an_approved_call(run):
         ("postgres://admin:S3@CRET@db.test/main", "postgres://***@db.test/main"),
         ("Authorization: Bearer S3CRET.S3CRET", "Authorization: Bearer ***"),
         ("{'X-Api-Key': 'S3CRET', 'n': 1}", "{'X-Api-Key': '***', 'n': 1}"),
+        ("Authorization: KakaoAK S3CRETS3CRET", "Authorization: KakaoAK ***"),
+        ("{'Authorization': 'S3CRETS3CRET'}", "{'Authorization': '***'}"),
+        ("authorization: required permission", "authorization: required permission"),
+        ("{'serviceKey': 'S3CRET', 'sortKey': 'a'}", "{'serviceKey': '***', 'sortKey': 'a'}"),
+        ("AccountName=a;AccountKey=S3CRET==;", "AccountName=a;AccountKey=***;"),
         ("host=db password=S3CRET port=1", "host=db password=*** port=1"),
         ("키sk-S3CRETS3CRETS3CRET가 틀림", "키***가 틀림"),
         ("https://t.test/bot123:S3CRET/send", "https://t.test/bot***/send"),
@@ -146,3 +151,28 @@ def test_tool_names_are_checked(run):
     agent, _ = charging(["paid"], ToolRetryMiddleware(tools=["charges"]))
     with pytest.raises(ValueError, match="Did you mean 'charge'"):
         run(agent, "go")
+
+
+def test_an_approved_call_of_an_agent_inside_the_tool_is_not_repeated(run):
+    inner, attempts = charging([TimeoutError()], HumanInTheLoopMiddleware({"charge": True}))
+    inner.checkpointer = None  # It pauses and resumes with the agent around it.
+    agent, _ = charging([lambda: str(inner.invoke({"messages": "pay"}))], ToolRetryMiddleware())
+    run(agent, "go")
+    assert "may have taken effect" in told(run(agent, decide("approve")))
+    assert len(attempts) == 1
+
+
+def test_credentials_are_removed_from_an_error_in_content_blocks(run):
+    blocks = [{"type": "text", "text": "no https://api.test/x?key=s3cret"}]
+    agent, _ = charging(
+        [ToolException()], ToolRetryMiddleware(), handle_tool_error=lambda _: blocks
+    )
+    assert told(run(agent, "go")) == "no https://api.test/x?key=***"
+
+
+def test_public_attributes_are_read_as_in_langchain(run):
+    retry = ToolRetryMiddleware(tools=["charge"], retry_on=KeyError)
+    assert retry.tools == []
+    retry.retry_on = (OSError,)
+    agent, _ = charging([OSError(), "paid"], retry)
+    assert told(run(agent, "go")) == "paid"

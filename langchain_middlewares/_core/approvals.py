@@ -1,5 +1,10 @@
 """What other middlewares need to know of a reviewer's decisions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import ToolCall
 
@@ -7,6 +12,9 @@ from langchain_middlewares._core.stack import State, notes
 
 EDITS_KEY = "hitl_edited_tool_calls"
 PENDING_KEY = "hitl_pending_review"
+
+# The notes of the tool calls under way that want to hear of approvals inside them.
+_watchers: ContextVar[tuple[dict[str, Any], ...]] = ContextVar("approval_watchers", default=())
 
 
 def as_reviewed(state: State, call: ToolCall) -> ToolCall:
@@ -23,6 +31,18 @@ def awaits_review(state: State, call: ToolCall) -> bool:
 def mark_approved(request: ToolCallRequest, call: ToolCall) -> None:
     """Tell the other layers of this tool call that a person approved `call`."""
     notes(request.state)["approved"] = call
+    for watcher in _watchers.get():
+        watcher["holds_approval"] = True
+
+
+@contextmanager
+def watching_approvals(request: ToolCallRequest) -> Iterator[None]:
+    """Hear of approvals in an agent inside this tool, which a retry would run again."""
+    token = _watchers.set((*_watchers.get(), notes(request.state)))
+    try:
+        yield
+    finally:
+        _watchers.reset(token)
 
 
 def approved_call(request: ToolCallRequest) -> ToolCall | None:
@@ -37,4 +57,5 @@ def allow_repeats(request: ToolCallRequest) -> None:
 
 def may_repeat(request: ToolCallRequest) -> bool:
     """Whether this call may be attempted again."""
-    return approved_call(request) is None or "repeatable" in notes(request.state)
+    shared = notes(request.state)
+    return "repeatable" in shared or not ("approved" in shared or "holds_approval" in shared)

@@ -10,10 +10,13 @@ _IN_URLS = (
     r"(/bot)\d+:[\w-]+",
     r"(hooks\.slack\.com/services/|/api/webhooks/)[\w/-]+",
 )
+_KEY = r"(?:[_-]|api|app|access|account|secret|service)key"
+_LABEL = rf"(?:{_KEY}|token|secret|password|passwd|pwd|cookie)"
 _ELSEWHERE = (
+    r"(?i)(authorization[\"']? ?[:=] ?b?[\"']?(?:[a-z]+ )?)(?![a-z]+\b)[\w.~+/=-]{8,}",
     r"(?i)(\b(?:bearer|basic|token) +)(?![a-z]+\b)[\w.~+/=-]{8,}",
-    r"(?i)((?:[_-]key|apikey|token|secret|password|passwd|pwd|cookie)[\"']? ?[:=] ?b?[\"'])[^\"']+",
-    r"(?i)((?:[_-]key|apikey|token|secret|password|passwd|pwd|cookie) ?[:=] ?)[^\s\"'&,;]+",
+    rf"(?i)({_LABEL}[\"']? ?[:=] ?b?[\"'])[^\"']+",
+    rf"(?i)({_LABEL} ?[:=] ?)[^\s\"'&,;]+",
     r"()\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|xox[abprs]-|AKIA|AIza|eyJ)[\w.-]{12,}",
 )
 

@@ -116,7 +116,8 @@ def map_results(result: ResultT, change: Callable[[ToolMessage], ToolMessage]) -
 
 def no_result(call: ToolCall) -> ToolMessage:
     """Answer a call that an earlier run left open."""
-    return tool_error(call, "This call was not run, or did not finish: the run ended first.")
+    text = "This call was not run, or its result was lost. Check before you repeat it."
+    return tool_error(call, text)
 
 
 def is_valid(messages: Sequence[Any]) -> bool:

@@ -58,7 +58,8 @@ class Retrying(StackMember):
         check_number("timeout", timeout, 0.001, optional=True)
         if not callable(on_failure):
             check_choice("on_failure", on_failure, ("error", "continue"))
-        self._accepts = error_filter("retry_on", retry_on)
+        error_filter("retry_on", retry_on)
+        self.tools = []
         self.max_retries = max_retries
         self.retry_on = retry_on
         self.on_failure = on_failure
@@ -70,7 +71,7 @@ class Retrying(StackMember):
 
     def should_retry(self, error: Exception) -> bool:
         """Decide whether `error` is worth another attempt. By default, `retry_on` decides."""
-        return self._accepts(error)
+        return error_filter("retry_on", self.retry_on)(error)
 
     def delay(self, error: Exception, attempts: int) -> float | None:
         """Return the seconds to wait after `attempts` failures, or `None` to give up now."""

@@ -5,7 +5,7 @@ LangGraph computes them for every read and never stores or outputs them. One nam
 one is a notepad for the current model call or tool call.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, NotRequired, Self, TypeVar, cast, get_type_hints
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
@@ -14,6 +14,7 @@ from langgraph.managed.base import ManagedValue
 from langgraph.types import Command
 from typing_extensions import TypedDict
 
+from langchain_middlewares._core.failures import MisconfiguredError
 from langchain_middlewares.base import AgentMiddleware
 
 T = TypeVar("T")
@@ -46,22 +47,46 @@ def _managed(make: Callable[[], _Hidden]) -> Any:
 _NOTES = _managed(lambda: _Hidden({}))
 
 
+class _Schema:
+    """A member's `state_schema`. It is built when read, so that a copy names itself."""
+
+    def __init__(self, declared: type) -> None:
+        self._declared = declared
+
+    def __get__(self, member: object, owner: type) -> Any:
+        if member is None:
+            return self._declared
+        handle = _Hidden(member)
+        keys = {_NOTES_KEY: _NOTES, f"_middleware_{id(member):x}": _managed(lambda: handle)}
+        # A subclass's own state_schema adds to its parents' keys instead of replacing them.
+        declared = [getattr(parent, "state_schema", None) for parent in reversed(owner.__mro__)]
+        declared += vars(member).get("_state_schemas", ())
+        for schema in filter(None, dict.fromkeys(declared)):
+            keys |= get_type_hints(schema, include_extras=True)
+        return cast(Any, TypedDict)(f"{owner.__name__}State", keys)
+
+    def __set__(self, member: object, schema: type) -> None:
+        vars(member)["_state_schemas"] = (*vars(member).get("_state_schemas", ()), schema)
+
+
 class StackMember(AgentMiddleware[Any, Any, Any]):
     """A middleware that the others in its list can find, and that shares their notes."""
 
-    def __init__(self) -> None:
-        handle = _Hidden(self)
-        keys = {_NOTES_KEY: _NOTES, f"_middleware_{id(self):x}": _managed(lambda: handle)}
-        # A subclass's own state_schema adds to its parents' keys instead of replacing them.
-        for owner in (*reversed(type(self).__mro__), self):
-            if schema := vars(owner).get("state_schema"):
-                keys |= get_type_hints(schema, include_extras=True)
-        self.state_schema = cast(Any, TypedDict)(f"{type(self).__name__}State", keys)
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.state_schema = cast(Any, _Schema(cls.state_schema))
 
 
 def members(state: State, kind: type[T]) -> list[T]:
     """Return this agent's members of one kind, in list order."""
     return [h.value for h in state.values() if type(h) is _Hidden and isinstance(h.value, kind)]
+
+
+def check_alone(rivals: Sequence[StackMember]) -> None:
+    """Refuse two members, such as a class and its subclass, that would write the same records."""
+    if len(rivals) > 1:
+        names = " and ".join(rival.name for rival in rivals)
+        raise MisconfiguredError(f"{names} do the same job. Keep one, with the options of both.")
 
 
 def notes(state: State) -> dict[str, Any]:

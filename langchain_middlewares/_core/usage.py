@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
+from weakref import WeakValueDictionary
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -19,7 +20,7 @@ from langchain_middlewares._core.stack import StackMember, State, members, notes
 from langchain_middlewares.base import IO, ToolResult
 
 SPEND_KEY = "spend"
-"""In a tool result's `response_metadata` and its step's notes: what models cost in the tool."""
+"""In a step's notes, and on its message if it can write no state: what its models cost."""
 
 
 class NothingLeftError(ModelError):
@@ -34,6 +35,12 @@ class MeteredCall:
     provider: str | None
     prompt: list[BaseMessage]
     reply: BaseMessage | None = None
+    charged: set[object] = field(default_factory=set)
+    """The quota counters that already hold this call."""
+
+
+# An agent and the agent inside its tool both hear a call, and share one record of it.
+_calls: WeakValueDictionary[UUID, MeteredCall] = WeakValueDictionary()
 
 
 class Accountant(StackMember):
@@ -64,7 +71,8 @@ class Meter(BaseCallbackHandler):
         """Refuse a call that could not be priced, before it costs anything."""
         metadata = details.get("metadata") or {}
         model = metadata.get("ls_model_name") or (serialized or {}).get("name", "")
-        call = self._running[run_id] = MeteredCall(model, metadata.get("ls_provider"), messages[0])
+        call = MeteredCall(model, metadata.get("ls_provider"), messages[0])
+        self._running[run_id] = _calls.setdefault(run_id, call)
         for accountant in self._accountants:
             accountant._check_priced(call.model, call.provider)
 

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -13,13 +14,14 @@ from langchain.agents.middleware import (
 )
 from langchain_core.messages.ai import UsageMetadata
 from langgraph.runtime import Runtime, get_runtime
+from langgraph.types import Command
 
 from langchain_middlewares._core import stopping
 from langchain_middlewares._core.failures import GuardError, MisconfiguredError
 from langchain_middlewares._core.history import last_ai_id, with_valid_history
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_number, check_text
-from langchain_middlewares._core.stack import State, notes, with_update
+from langchain_middlewares._core.stack import State, check_alone, members, notes, with_update
 from langchain_middlewares._core.tokens import count_messages
 from langchain_middlewares._core.usage import (
     SPEND_KEY,
@@ -36,6 +38,7 @@ from langchain_middlewares.budget.spend import BudgetState, Spend, total, unbill
 
 T = TypeVar("T")
 
+_TOTALS = ("run_spend", "thread_spend")
 _MAX_PAUSED_TOOLS = 10_000
 _NO_USAGE = UsageMetadata(input_tokens=0, output_tokens=0, total_tokens=0)
 
@@ -126,12 +129,20 @@ class BudgetMiddleware(Accountant):
 
     def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """Restart the run's total. Resuming from an interrupt does not come through here."""
+        check_alone(members(state, BudgetMiddleware))
         last_id = state["messages"][-1].id if state["messages"] else None
         return {
             "run_spend": total([]),
             "thread_spend": _totals(state)["thread_spend"],
             "budget_ledger": {"message_id": last_id, "stops": 0, "last_step": total([])},
         }
+
+    def after_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        """Add what was spent after the last model call, as by a tool that returns directly."""
+        if not unbilled_in_tools(state):
+            return None
+        ledger = {**state["budget_ledger"], "message_id": state["messages"][-1].id}
+        return {**_totals(state), "budget_ledger": ledger}
 
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
@@ -175,7 +186,7 @@ class BudgetMiddleware(Accountant):
                 if len(self._paused) > _MAX_PAUSED_TOOLS:
                     self._paused.popitem(last=False)
             raise
-        return with_spend(request, result)
+        return with_spend(request, _without_totals(result))
 
     async def _charging(self, state: State, io: IO, work: Callable[[], Awaitable[T]]) -> T:
         try:
@@ -197,7 +208,7 @@ class BudgetMiddleware(Accountant):
             spend = Spend(tokens=tokens, cost=cost or 0.0, unpriced_tokens=tokens * (cost is None))
             shared[SPEND_KEY] = total([shared.get(SPEND_KEY), spend])
             for quota in self.quotas:
-                await io.offload(partial(quota.charge, get_runtime().context, spend))
+                await io.offload(partial(quota.charge, get_runtime().context, spend, call.charged))
 
     async def _allowances(self, state: State, io: IO) -> list[_Allowance]:
         await self._charge(state, io)  # An outer layer may have made side calls.
@@ -237,7 +248,14 @@ def _first_within(
 
 def _totals(state: State) -> dict[str, Spend]:
     new = [notes(state).get(SPEND_KEY), *unbilled_in_tools(state)]
-    return {key: total([state.get(key), *new]) for key in ("run_spend", "thread_spend")}
+    return {key: total([state.get(key), *new]) for key in _TOTALS}
+
+
+def _without_totals(result: ToolResult) -> ToolResult:
+    """A tool may pass on its sub-agent's output, as deepagents' does. Those totals are not ours."""
+    if isinstance(result, Command) and not result.graph and isinstance(result.update, dict):
+        return replace(result, update={k: v for k, v in result.update.items() if k not in _TOTALS})
+    return result
 
 
 def _counted(call: MeteredCall) -> UsageMetadata:

@@ -25,7 +25,7 @@ class Quota:
         tokens: Tokens allowed in a window.
         cost: Dollars allowed in a window.
         per: The window, such as `"minute"`, `"6 hours"`, `"day"` or `"month"`.
-        storage: A `limits` storage URI. The default counts in this process alone; use
+        storage: A `limits` storage URI. The default counts in this object alone; use
             `"redis://host:6379"` across workers.
         name: Quotas of one name, size and window in one store share their counts.
     """
@@ -62,6 +62,7 @@ class Quota:
         # redis-py would otherwise wait for ever on a server that has stopped answering.
         options: dict[str, Any] = {"socket_timeout": 5} if storage.startswith("redis") else {}
         store: Any = storage_from_string(storage, **options)
+        self._store = store if storage.startswith("memory") else storage
         self._limiter = FixedWindowRateLimiter(store)
 
     def left(self, context: Any) -> dict[str, float]:
@@ -74,13 +75,15 @@ class Quota:
                 for unit, window in self._windows.items()
             }
 
-    def charge(self, context: Any, spend: Spend) -> None:
-        """Record a spend, even one that goes past the limit."""
-        owner = self._owner(context)
+    def charge(self, context: Any, spend: Spend, charged: set[object] | None = None) -> None:
+        """Record a spend, even one past the limit, on each counter that is not yet in `charged`."""
+        owner, charged = self._owner(context), set() if charged is None else charged
         amounts = {"tokens": spend["tokens"], "cost": math.ceil(spend["cost"] * _MICRO)}
         with self._failing_closed():
             for unit, window in self._windows.items():
-                if amounts[unit]:
+                counter = (self._store, window.key_for(*owner, unit))
+                if amounts[unit] and counter not in charged:
+                    charged.add(counter)
                     self._limiter.hit(window, *owner, unit, cost=amounts[unit])
 
     def _owner(self, context: Any) -> tuple[str, str]:

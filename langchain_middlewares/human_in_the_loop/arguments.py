@@ -1,6 +1,10 @@
 """Checking the arguments that a reviewer typed."""
 
+import json
 import re
+from copy import deepcopy
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -11,7 +15,7 @@ from langchain_middlewares._core.schemas import describe, schema_errors
 from langchain_middlewares._core.tool_names import Tool
 
 # Approval forms send numbers and flags as text, and tools convert them.
-_TYPED_AS_TEXT = re.compile(r"\s*(-?\d+(\.\d+)?|true|false)\s*", re.IGNORECASE)
+_TYPED_AS_TEXT = re.compile(r" *(-?(0|[1-9]\d*)(\.\d+)?|true|false) *", re.IGNORECASE | re.ASCII)
 
 
 def schema_of(tool: Tool) -> dict[str, Any]:
@@ -22,16 +26,23 @@ def schema_of(tool: Tool) -> dict[str, Any]:
 
 def schema_problems(args: dict[str, Any], schema: dict[str, Any]) -> list[str]:
     """Say what is wrong with `args` by their JSON schema."""
-    problems = [
-        describe(error)
-        for error in schema_errors(args, schema)
-        if not (isinstance(error.instance, str) and _TYPED_AS_TEXT.fullmatch(error.instance))
-    ]
+    problems = [describe(error) for error in schema_errors(_converted(args, schema), schema)]
     known = schema.get("properties")
     if known and not schema.get("additionalProperties"):
         # A tool would ignore a misspelt name, and run with that argument's default.
         problems += [f"{name}: not one of {list(known)}" for name in args if name not in known]
     return problems
+
+
+def _converted(args: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    """Return `args` as the tool will read them, so that the schema's bounds apply to text too."""
+    converted: Any = deepcopy(args)
+    for error in schema_errors(args, schema):
+        typed = isinstance(error.instance, str) and _TYPED_AS_TEXT.fullmatch(error.instance)
+        if typed and error.validator in ("type", "anyOf", "oneOf"):
+            *parents, last = error.path
+            reduce(getitem, parents, converted)[last] = json.loads(typed[0].lower())
+    return dict(converted)
 
 
 def tool_problems(args: dict[str, Any], tool: BaseTool | None) -> list[str]:

@@ -31,7 +31,7 @@ from langchain_middlewares._core.approvals import (
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_text
 from langchain_middlewares._core.privacy import conceal, reveal
-from langchain_middlewares._core.stack import StackMember, State, with_update
+from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.human_in_the_loop.arguments import schema_of, tool_problems
@@ -102,6 +102,8 @@ class HumanInTheLoopMiddleware(StackMember):
             text = "This call was not run: the user sent a new message instead of approving it."
             return history.not_run(call, text, self.name)
 
+        for name in self.interrupt_on:
+            check_alone([gate for gate in self._gates(state) if name in gate.interrupt_on])
         messages = state["messages"]
         if not messages or messages[-1].type != "human":
             return None
@@ -117,10 +119,13 @@ class HumanInTheLoopMiddleware(StackMember):
         tools = all_tools(request)
         self._check_names(tools)
         response = await handler(history.with_valid_history(request))
+        gates = self._gates(request.state)
+        if self is not gates[0]:  # A key takes one write a step.
+            return response
         keys = (PENDING_KEY, _APPROVED_KEY, EDITS_KEY)
         update: dict[str, Any] = {key: {} for key in keys if request.state.get(key)}
-        gated = self.interrupt_on.keys() & {c["name"] for c in history.open_calls(response.result)}
-        if gated and self.interrupt_mode == "batched":
+        batched = {n for g in gates if g.interrupt_mode == "batched" for n in g.interrupt_on}
+        if gated := batched & {call["name"] for call in history.open_calls(response.result)}:
             update[PENDING_KEY] = {
                 "tools": [name_of(tool) for tool in tools],
                 "schemas": {name_of(t): schema_of(t) for t in tools if name_of(t) in gated},
@@ -132,28 +137,31 @@ class HumanInTheLoopMiddleware(StackMember):
         if self.interrupt_mode != "batched":
             return None
         pending = state.get(PENDING_KEY) or {}
+        schemas = pending.get("schemas", {})
         calls, reviews = [], []
         for call in history.open_calls(state["messages"]):
             if call["name"] in self.interrupt_on and (
                 review := self._review(_request_for(call, state, runtime))
             ):
-                review.args_schema = review.args_schema or pending.get("schemas", {}).get(
-                    call["name"]
-                )
-                review.check_rename = partial(self._check_rename, pending.get("tools"))
+                review.args_schema = review.args_schema or schemas.get(call["name"])
+                review.check_rename = partial(self._check_rename, state, pending.get("tools"))
                 calls.append(call)
                 reviews.append(review)
+        others = {name: s for name, s in schemas.items() if name not in self.interrupt_on}
+        left = {**pending, "schemas": others} if others else {}  # For another gate in the list.
         if not reviews:
-            return {PENDING_KEY: {}} if pending else None
-        answers, approved, edits = [], {}, {}
+            return {PENDING_KEY: left} if pending else None
+        answers = []
+        approved, edits = (dict(state.get(key) or {}) for key in (_APPROVED_KEY, EDITS_KEY))
         for call, decision in zip(calls, ask_together(reviews), strict=True):
+            edits.pop(call["id"], None)
             if answer := self._answer(state, call, decision):
                 answers.append(answer)
                 continue
             approved[call["id"]] = _identity(state, call)
             if decision["type"] == "edit":
                 edits[call["id"]] = decision["edited_action"]
-        return {"messages": answers, PENDING_KEY: {}, _APPROVED_KEY: approved, EDITS_KEY: edits}
+        return {"messages": answers, PENDING_KEY: left, _APPROVED_KEY: approved, EDITS_KEY: edits}
 
     async def around_tool(
         self, request: ToolCallRequest, handler: ToolHandler, io: IO
@@ -222,9 +230,15 @@ class HumanInTheLoopMiddleware(StackMember):
         schema = config.get("args_schema") or (schema_of(request.tool) if request.tool else None)
         return Review(call, config["allowed_decisions"], description, schema, request.tool)
 
-    def _check_rename(self, known: list[str] | None, name: str) -> None:
+    def _gates(self, state: State) -> "list[HumanInTheLoopMiddleware]":
+        """A list may hold several, as subclasses, each with tools of its own."""
+        return members(state, HumanInTheLoopMiddleware) or [self]
+
+    def _check_rename(self, state: State, known: list[str] | None, name: str) -> None:
         if known is not None and name not in known:
             raise ValueError(f"'{name}' is not an available tool. Available tools: {known}.")
+        if any(name in gate.interrupt_on for gate in self._gates(state) if gate is not self):
+            raise ValueError(f"A call cannot be edited into '{name}', which has its own review.")
         config = self.interrupt_on.get(name)
         if config and not {"approve", "edit"}.intersection(config["allowed_decisions"]):
             raise ValueError(

@@ -40,3 +40,7 @@ def _check(where: str, config: InterruptOnConfig) -> None:
         check_choice(f"decision in the {where}", decision, _DECISIONS)
     if config.get("when") is not None and not callable(config["when"]):
         raise TypeError(f"Invalid {where}: `when` must be a function of the request.")
+    if not isinstance(config.get("args_schema") or {}, Mapping):
+        raise TypeError(f"Invalid {where}: `args_schema` must be a JSON schema, as a dict.")
+    if not callable(description := config.get("description")):
+        check_text(f"`description` in the {where}", description, optional=True)

@@ -22,6 +22,10 @@ class Breaker:
         self._outages: dict[int, _Outage] = {}
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy starts afresh: it has other models, and a lock cannot be copied."""
+        return Breaker, (self._threshold, self._cooldown)
+
     def allows(self, model: object) -> bool:
         """Whether to try `model` now. Of many callers, only one gets to probe."""
         outage = self._outages.get(id(model))

@@ -46,14 +46,14 @@ class ModelFallbackMiddleware(StackMember):
         super().__init__()
         check_count("breaker_threshold", breaker_threshold, 1, optional=True)
         check_number("breaker_cooldown", breaker_cooldown)
-        self._accepts = error_filter("fallback_on", fallback_on)
+        error_filter("fallback_on", fallback_on)
         self._breaker = Breaker(breaker_threshold, breaker_cooldown)
         self.fallback_on = fallback_on
         self.models = [resolve_model(model) for model in (first_model, *additional_models)]
 
     def should_fall_back(self, error: Exception) -> bool:
         """Decide whether `error` moves on to the next model. By default, `fallback_on` decides."""
-        return self._accepts(error)
+        return error_filter("fallback_on", self.fallback_on)(error)
 
     def candidates(self, request: ModelRequest[Any]) -> Sequence[BaseChatModel]:
         """Return the models to try, best first."""

@@ -23,7 +23,7 @@ from langchain_middlewares._core.history import (
 )
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_limits, check_text
-from langchain_middlewares._core.stack import StackMember, State, with_update
+from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
 from langchain_middlewares._core.stopping import (
     as_last_answer,
     for_last_answer,
@@ -97,6 +97,8 @@ class ToolCallLimitMiddleware(StackMember):
 
     def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """Restart the run's count. Resuming from an interrupt does not come through here."""
+        limiters = members(state, ToolCallLimitMiddleware)
+        check_alone([other for other in limiters if other.tool_name == self.tool_name])
         return Ledger.for_new_turn(state, self.tool_name).update(state)
 
     async def around_model(

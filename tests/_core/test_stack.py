@@ -1,12 +1,22 @@
 import copy
 import json
+import pickle
 
+import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentState
 from langchain.tools import ToolRuntime, tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_middlewares import AgentMiddleware
+from langchain_middlewares import (
+    AgentMiddleware,
+    BudgetMiddleware,
+    HumanInTheLoopMiddleware,
+    LoopDetectionMiddleware,
+    ModelCallLimitMiddleware,
+    PIIMiddleware,
+    ToolCallLimitMiddleware,
+)
 from langchain_middlewares._core.stack import StackMember, members, notes, with_update
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.support import on_thread
@@ -84,3 +94,57 @@ def test_a_subclass_schema_adds_to_its_parents(run):
 
     result = run(create_agent(ScriptedModel(["done"]), middleware=[Child()]), "hi")
     assert (result["a"], result["b"]) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda item: pickle.loads(pickle.dumps(item))]
+)
+def test_a_copy_is_a_member_in_its_own_right(run, clone):
+    original = Outer()
+    create_agent(ScriptedModel([]), middleware=[original])
+    twin = clone(original)
+    found = []
+
+    class Finder(StackMember):
+        def before_agent(self, state, runtime):
+            found.extend(members(state, Outer))
+
+    run(create_agent(ScriptedModel(["hi"]), middleware=[Finder(), twin]), "go")
+    assert found == [twin]
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy])
+def test_a_copied_guard_still_guards(run, clone):
+    model = ScriptedModel(["hi"])
+    run(create_agent(model, middleware=[clone(PIIMiddleware("email"))]), "kim@example.com")
+    assert model.calls[0].text == "[REDACTED_EMAIL]"
+
+
+def test_a_schema_set_in_a_constructor_adds_to_the_class_s(run):
+    class Mine(AgentState):
+        mine: int
+
+    class Limit(ModelCallLimitMiddleware):
+        def __init__(self):
+            super().__init__(thread_limit=1)
+            self.state_schema = Mine
+
+    agent = create_agent(ScriptedModel(["hi"]), middleware=[Limit()], checkpointer=InMemorySaver())
+    assert run(agent, {"messages": "go", "mine": 1})["mine"] == 1
+    assert agent.get_state(on_thread()).values["thread_model_call_count"] == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (ModelCallLimitMiddleware, {"run_limit": 2}),
+        (ToolCallLimitMiddleware, {"run_limit": 2}),
+        (BudgetMiddleware, {"run_tokens": 2}),
+        (LoopDetectionMiddleware, {}),
+        (HumanInTheLoopMiddleware, {"interrupt_on": {"echo": True}}),
+    ],
+)
+def test_two_that_would_share_their_records_are_refused(run, kind, options):
+    stack = [kind(**options), type("Mine", (kind,), {})(**options)]
+    with pytest.raises(ValueError, match=f"{kind.__name__} and Mine do the same job"):
+        run(create_agent(ScriptedModel([]), [echo], middleware=stack), "go")
