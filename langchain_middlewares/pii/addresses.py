@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Iterator
 
-from langchain_middlewares.pii.text import JOINER, Span, Text, compiled
+from langchain_middlewares.pii.text import JOINER, Span, Text, compiled, word_start
 
 # Latin, Greek and Cyrillic: scripts that put a space between an address and the next word.
 _LETTER = "A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0300-\u052f\u1e00-\u1eff"
@@ -13,7 +13,11 @@ _DOMAIN = (
     rf"(?:xn--[a-z0-9-]{{2,59}}|[A-Za-z]{{2,24}}+|рф|한국))"
 )
 _LOCAL_REVERSED = rf"(?:{_LOCAL}|'(?=[OoDd]))++|[가-힣]{{1,10}}"
-_FILE_OR_VERSION = r"(?i).*\.(?:png|jpe?g|gif|svg|webp)|@v?\d+\.\d+\.\d+(?:-.*|\.tgz)"
+_FILE_OR_VERSION = (
+    r"(?i).*\.(?:png|jpe?g|gif|svg|webp|avif|service|socket|slice|timer)"  # Images, systemd units.
+    r"|@v?\d+\.\d+\.\d+(?:-.*|\.tgz)"
+)
+_URL_PASSWORD = r"://[\w.%-]{0,64}:(?!\d+[?#,;|])[^\s/@\"']+\Z"
 _NEXT_SENTENCE = r"(?<=\.com|\.net|\.org|\.edu|\.gov|.\.kr)\.[A-Z][a-z]{2,}\Z"
 EMAIL_SHAPE = (
     rf"(?:(?<!{_LOCAL})(?:{_LOCAL}|(?<=[OoDd])')+|[가-힣]{{1,10}})(?:@[{_LETTER}가-힣0-9._-]*)?"
@@ -28,6 +32,8 @@ def emails(text: Text) -> Iterator[Span]:
         local = compiled(_LOCAL_REVERSED).match(plain[max(0, at - 128) : at][::-1])
         if not local or compiled(_FILE_OR_VERSION).fullmatch(domain[0]):
             continue
+        if compiled(_URL_PASSWORD).search(plain, max(0, at - 128), at):
+            continue  # It is a secret, which may have a stricter strategy.
         name = local[0][::-1]
         name = name.rpartition("...")[2].lstrip("._+-'") or name
         if name != "git":  # The account in every SSH remote.
@@ -38,9 +44,10 @@ def emails(text: Text) -> Iterator[Span]:
 _OCTET = r"(?:25[0-5]|2[0-4]\d|[01]?\d?\d)"
 _PORT = r"(?:22|53|80|443|\d{4,5})(?![\w.])"  # tcpdump and netstat put a dot before it.
 _IPV4_END = rf"\.(?<=\d\.){_OCTET}\.{_OCTET}\.{_OCTET}(?![0-9A-Za-z]|\.(?!{_PORT})\d)"
-_IPV4_START = rf"(?<![0-9A-Za-z])(?<!\d\.){_OCTET}\Z"
+_IPV4_START = rf"{word_start('ip addr address host server dns')}(?<!\d\.)(?!255){_OCTET}\Z"
 _VERSION = (
-    r"(?:(?<![a-z])(?:version|ver\.?|build|release|firmware|section|chapter)|버전|§)"
+    r"(?:(?<![a-z])(?:version|ver\.?|build|release|firmware|section|chapter|clause|article)"
+    r"|버전|빌드|펌웨어|§)"
     rf"(?: is|[은는])?{JOINER}"
     r"|(?:[a-z](?<!ip)(?<!addr|host)(?<!src|dst)[=~<>]=|(?:chrome|safari|firefox|edge?|opr)/"
     r"|(?<![가-힣])제)\Z"
@@ -48,11 +55,11 @@ _VERSION = (
 _IPV6_CORE = r":(?::|(?:[0-9A-Fa-f]{1,4}:){5})[0-9A-Fa-f:]*+(?:(?:\.\d{1,3}){3})?"
 _IPV6_START = r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{1,4}:){0,6}[0-9A-Fa-f]{0,4}\Z"
 _SLICE = r"[\w\])]\[[\d:, -]{0,20}\Z"
-HEX_SHAPE = r"(?:(?<![0-9A-Za-z])[0-9A-Fa-f]|:)[0-9A-Fa-f:.-]*"
+HEX_SHAPE = rf"(?:{word_start('mac')}[0-9A-Fa-f]|[0-9:])[0-9A-Fa-f:.-]*"
 
 
 def ip_addresses(text: Text) -> Iterator[Span]:
-    """Find IPv4 and IPv6 addresses, but not versions, `std::` names or slices."""
+    """Find IPv4 and IPv6 addresses, but not versions, netmasks, `std::` names or slices."""
     plain = text.plain
     for rest in compiled(_IPV4_END).finditer(plain):
         first = compiled(_IPV4_START).search(plain, max(0, rest.start() - 3), rest.start())
@@ -80,7 +87,7 @@ def _is_ipv6(value: str) -> bool:
 
 _PAIR = "[0-9A-Fa-f]{2}"
 _MAC_END = (
-    rf"[:.-](?:(?<=(?<![0-9A-Za-z]){_PAIR}[:-])(?<!\b{_PAIR}[:-]{_PAIR}[:-])"
+    rf"[:.-](?:(?<={_PAIR}[:-])(?<={word_start('mac')}...)(?<!\b{_PAIR}[:-]{_PAIR}[:-])"
     rf"(?:{_PAIR}[:-]){{4}}{_PAIR}(?![:-]{_PAIR}\b)"
     rf"|(?<=(?<![\w.]){_PAIR}{_PAIR}\.){_PAIR}{_PAIR}\.{_PAIR}{_PAIR}(?!\.{_PAIR}))(?![0-9A-Za-z])"
 )

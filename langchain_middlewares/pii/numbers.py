@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from langchain_middlewares.pii.presidio import is_valid, recognizer
-from langchain_middlewares.pii.text import IN_NUMBER, Span, Text, compiled
+from langchain_middlewares.pii.text import IN_NUMBER, Span, Text, compiled, word_start
 
 NUMBER_SHAPE = rf"\d{IN_NUMBER}*"
+_START = word_start("ssn rrn frn brn")
 
 
 def digits_of(value: str) -> str:
@@ -17,7 +18,7 @@ def digits_of(value: str) -> str:
 def candidates(text: Text, form: str, shortest: int) -> Iterator[re.Match[str]]:
     """Find `form` where it is a whole number, and no part of a longer one or of a decimal."""
     pattern = compiled(
-        rf"(?<![0-9A-Za-z])(?<!\d-)(?!(?<=\d\.)\d++(?![ -]\d))(?:{form})(?![0-9A-Za-z]|[.-]\d)"
+        rf"{_START}(?<!\d-)(?!(?<=\d\.)\d++(?![ -]\d))(?:{form})(?![0-9A-Za-z]|[.-]\d)"
     )
     for start, end in text.number_runs:
         if end - start >= shortest:
@@ -32,7 +33,7 @@ _CARD_FORMS = (
     rf"(?:\d{{4}}{_GAP}){{3}}\d{{1,3}}",
     r"\d{12,19}",
 )
-_CARD_START = r"(?<![0-9A-Za-z])(?!(?<=\d\.)\d{5})(?=\d{12}|\d{4,8}\D{1,4}\d{4})\d"
+_CARD_START = word_start("card visa amex") + r"(?!(?<=\d\.)\d{5})(?=\d{12}|\d{4,8}\D{1,4}\d{4})\d"
 _UUID = r"[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
 CARD_SHAPE = rf"{NUMBER_SHAPE}|(?<![0-9A-Za-z]){_UUID}"
 _ISSUED = (
@@ -83,9 +84,9 @@ def _cards_at(text: Text, start: int) -> Iterator[tuple[bool, Span]]:
             yield False, match.span()
 
 
-IBAN_SHAPE = r"(?<![0-9A-Za-z])[A-Za-z]{2}\d\d(?:[ -]?[0-9A-Za-z]){0,31}"
+IBAN_SHAPE = r"(?<![0-9A-Za-z])(?i:iban)?[A-Za-z]{2}\d\d(?:[ -]?[0-9A-Za-z]){0,31}"
 _IBAN_REST = (
-    r"\d(?<=(?<![0-9A-Za-z])[A-Za-z]{2}\d)"
+    rf"\d(?<=[A-Za-z]{{2}}\d)(?<={word_start('iban')}...)"
     r"(?=(\d(?:[ -]?[0-9A-Za-z]{4}){2,7}(?:[ -]?[0-9A-Za-z]{1,4})?)(?![0-9A-Za-z]))"
 )
 

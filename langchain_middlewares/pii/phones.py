@@ -5,25 +5,27 @@ from collections.abc import Iterator
 
 from langchain_middlewares.pii.numbers import digits_of
 from langchain_middlewares.pii.presidio import recognizer
-from langchain_middlewares.pii.text import IN_NUMBER, Span, Text, compiled
+from langchain_middlewares.pii.text import IN_NUMBER, Span, Text, compiled, word_start
 
 _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
 _START = (
     r"(?<![0-9+])(?<![0-9][.:](?!01\d-))(?<![0-9]-)"
     r"(?:(?<![A-Za-z]-(?=[1-9]))|(?<=(?i:hone|cell|bile)-)|(?<=(?i:tel|fax)-))"
 )
+_WORD_START = word_start("tel fax phone cell mobile call")
 _END = rf"{_EXTENSION}(?![0-9A-Za-z]|[.:-]\d)"
 _GAP = r"(?: ?- ?|[ .])"
 _ANY_GAP = r"(?: ?[-./_~·] ?| {0,2})"
 _NATIONAL = {
     "US": (
-        r"(?<![A-Za-z])(?:(?:00)?1[ .-]?(?=\(|(?<=\D)))?"
+        rf"{_WORD_START}(?:(?:00)?1[ .-]?(?=\(|(?<=\D)))?"
         rf"(?:\(\d{{3}}\)[ .-]?\d{{3}}{_GAP}?|\d{{3}}-\d{{3}}-|\d{{3}}\.\d{{3}}\."
         rf"|(?<!\d )[2-9]\d\d(?:{_GAP}|/)[2-9]\d\d(?: ?- ?| ))\d{{4}}"
     ),
     "KR": (
         rf"(?:(?:\((?=\d+\)))?0|82[ -]0?)(?:2|[3-6][1-5]|1[016789]|[78]0|50\d?)(?:\)[ -]?|{_GAP})"
-        rf"\d{{3,4}}{_GAP}\d{{4}}|(?<![A-Za-z])(?:0|82)1[016789]{_ANY_GAP}\d{{3,4}}{_ANY_GAP}\d{{4}}"
+        rf"\d{{3,4}}{_GAP}\d{{4}}"
+        rf"|{_WORD_START}(?:0|82)1[016789]{_ANY_GAP}\d{{3,4}}{_ANY_GAP}\d{{4}}"
         # Nationwide business numbers, except where the second half makes a range of years.
         r"|1(?:5(?:22|33|44|51|55|66|77|88|99)|6(?:00|44|6[0168]|70|88)|8(?:00|11|33|55|77|99))"
         r"-(?!1[5-9])\d{4}"
@@ -49,7 +51,7 @@ _LABEL = (
     r" ?(?:번호|番号)?[은는가]?)\W{0,6}\Z"
 )
 _INVITATION = (
-    r"(?<![a-z])(?:(?:call|dial|ring|text)(?: me| us)?|"
+    r"(?<![a-z])(?:(?:call|dial|ring|te?xt)(?: me| us)?|"
     r"(?:my|his|her) (?:\w+ )?number(?: is| was|'s)"
     r"|(?:call|ring|reach|answer|messag|text|contact|phon)[a-z ]{0,22} (?:at|on|to)) \Z"
     rf"""|{_PHONE}(?:[a-z ']{{1,22}}(?: is| was|'s|:) |[ _-](?:home|work|main|alt)\W{{0,6}})\Z"""
@@ -72,7 +74,7 @@ def phone_numbers(text: Text, regions: tuple[str, ...]) -> Iterator[Span]:
     plain = text.plain
     forms = "|".join(_NATIONAL[region] for region in regions if region in _NATIONAL) or "(?!)"
     national = compiled(rf"{_START}(?:{forms}){_END}")
-    any_number = compiled(rf"(?<![A-Za-z]){_START}(?=(?:\D{{0,2}}\d){{7}})({_GROUPS}){_END}")
+    any_number = compiled(rf"{_WORD_START}{_START}(?=(?:\D{{0,2}}\d){{7}})({_GROUPS}){_END}")
     for run_start, run_end in text.number_runs:
         window = max(0, run_start - 3), run_end + 14
         found = []

@@ -1,5 +1,6 @@
 """Text as the built-in formats read it: one spelling for each character, and nearby labels."""
 
+import html
 import re
 import unicodedata
 from bisect import bisect_right
@@ -29,9 +30,13 @@ _JAMO = "[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?"  # A syllable, as macOS
 _ESCAPE = r"\\(?:u001b\[[0-9;]{0,20}m|u[0-9a-fA-F]{4}|[_./@-])"
 _COLOUR = r"\x1b\[[0-9;]{0,20}m"
 _PERCENT = r"%(?:40|2[026BCF]|3[ACDEF])"
+_ENTITY = (
+    r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|(?:nb|en|em|thin)sp|shy|zwn?j|[nm]dash|hyphen|minus|plus"
+    r"|commat|period|colon|[lr]par|sol|lowbar|apos|quot|[lg]t);"
+)
 UNFINISHED_ESCAPE = (
     r"(?:(?:\x1b|\\u001b)(?:\[[0-9;]{0,20})?|\\(?:u[0-9a-fA-F]{0,3})?|%[234]?"
-    r"|[\u1100-\u1112][\u1161-\u1175]?)\Z"
+    r"|&#?\w{0,7}|[\u1100-\u1112][\u1161-\u1175]?)\Z"
 )
 
 JOINER = r"""[ \t:=#"'\\(\[*`-]{0,6}\Z"""
@@ -55,19 +60,31 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
 
 
+def word_start(labels: str) -> str:
+    """Return a pattern for the start of a word, or the end of a label that is glued to a value."""
+    no_label = "".join(f"(?<!(?i:{label}))" for label in labels.split())
+    return rf"(?<![0-9])(?<![A-Za-z]{no_label})"
+
+
 def _plain(written: str) -> str:
     if written[-1] == "m" or written in _INVISIBLE:
         return ""
     if written[0] == "%":
         return {"%40": "@", "%2B": "+"}.get(written, ";")
-    if written[0] == "\\":
-        character = chr(int(written[2:], 16)) if written[1] == "u" else written[1]
+    if written[0] in "\\&":
+        character = _unescaped(written)
         return _plain(character) if compiled(_ODD_CHARACTER).match(character) else character
     if written in _DASHES:
         return "-"
     if written.isdecimal():
         return str(int(written))
     return unicodedata.normalize("NFKC", written)
+
+
+def _unescaped(escape: str) -> str:
+    if escape[0] == "&":
+        return html.unescape(escape)
+    return chr(int(escape[2:], 16)) if escape[1] == "u" else escape[1]
 
 
 def _as_words(text: str) -> str:
@@ -93,6 +110,8 @@ class Text:
             odd.append(_ESCAPE)
         if "%" in raw:
             odd.append(_PERCENT)
+        if "&" in raw:
+            odd.append(_ENTITY)
         if "\x1b" in raw:
             odd.append(_COLOUR)
         # Only a pattern that starts with one class of characters is searched for quickly.
@@ -115,7 +134,7 @@ class Text:
         if len(self._shifts) == 1:
             return start, end
         last = self.raw_position(end - 1)
-        escape = compiled(f"{_ESCAPE}|{_PERCENT}|{_JAMO}").match(self.raw, last)
+        escape = compiled(f"{_ESCAPE}|{_PERCENT}|{_ENTITY}|{_JAMO}").match(self.raw, last)
         return self.raw_position(start), escape.end() if escape else last + 1
 
     @cached_property

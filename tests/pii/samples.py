@@ -9,6 +9,17 @@ from langgraph.checkpoint.memory import InMemorySaver
 EMAIL = "kim@example.com"
 CARD = "4111-1111-1111-1111"
 _DASHES = "-" * 5  # Keys are assembled, so that secret scanners pass this file.
+GLUED = [
+    ("접속IP", "ip", "10.1.2.3"),
+    ("MAC", "mac_address", "AA:1A:2B:3C:4D:5E"),
+    ("Tel", "phone_number", "415-555-0132"),
+    ("Mobile", "phone_number", "01012345678"),
+    ("phone", "phone_number", "4155550132"),
+    ("SSN", "us_ssn", "536-22-1234"),
+    ("RRN", "kr_rrn", "900101-1234567"),
+    ("Visa", "credit_card", CARD),
+    ("IBAN", "iban", "DE89370400440532013000"),
+]
 VALUES = [
     ("email", EMAIL),
     ("email", "bob@corp.internal"),

@@ -12,7 +12,7 @@ from benchmarks.pii_accuracy import ours, score
 from langchain_middlewares.pii import PIIMiddleware, PIIScanError
 from langchain_middlewares.pii.detection import FORMATS
 from tests.pii.documents import DOCUMENTS, unmarked
-from tests.pii.samples import VALUES
+from tests.pii.samples import GLUED, VALUES
 
 detect = PIIMiddleware(list(FORMATS)).detector
 
@@ -46,6 +46,7 @@ SPELLINGS = {
     "en dashes": lambda text: text.replace("-", "\u2013"),
     "no-break spaces": lambda text: text.replace(" ", "\u00a0"),
     "decomposed": lambda text: unicodedata.normalize("NFD", text),
+    "HTML entities": lambda text: text.translate({64: "&#64;", 45: "&ndash;", 32: "&nbsp;"}),
     "escaped": lambda text: json.dumps(text)[1:-1],
 }
 
@@ -56,6 +57,11 @@ def test_documents_give_exactly_their_values_however_they_are_saved(name, spelli
     text, values = unmarked(DOCUMENTS[name])
     spell = SPELLINGS[spelling]
     assert found(spell(text), PIIMiddleware().detector) == [(k, spell(v)) for k, v in values]
+
+
+@pytest.mark.parametrize(("label", "kind", "value"), GLUED)
+def test_a_value_is_found_when_its_label_is_glued_to_it(label, kind, value):
+    assert found(f"see {label}{value}.") == [(kind, value)]
 
 
 def test_a_card_held_as_a_json_number_becomes_a_string():
@@ -96,6 +102,9 @@ def test_a_card_held_as_a_json_number_becomes_a_string():
         ("여권번호: {}", "kr_passport", "S12345678"),
         ("{} to me", "iban", "BE68 5390 0754 7034"),
         ("postgres://app:{}@db/x", "secret", "hunter2!"),
+        ("postgres://app:{}@db.internal:5432/x", "secret", "hunter2"),
+        ("&lt;{}&gt;", "email", "&#x6b;im&commat;example&period;co&#109;"),
+        ("txt me {}", "phone_number", "4085550172"),
         ("Authorization: Bearer {}", "secret", "a1b2c3d4e5f6a7b8c9d0e1f2"),
     ],
 )
@@ -118,6 +127,8 @@ def test_forms_that_need_care(frame, kind, value):
         "2019 2020 2021 2022 ISBN 978-3-16-148410-0 94103-1234",
         "task-management-system-for-large-teams Bearer YOUR_ACCESS_TOKEN_GOES_HERE",
         "phone: 2024-01-15, call me at 10.30, commit d12345678",
+        "user@1000.service getty@tty1.service mask 255.255.255.0, clause 4.2.1.3, 펌웨어 3.0.1.12",
+        "v1.2.3.4 jdk1.8.0.25 ORD260103-1234567 INV536-22-1234 SKU415-555-0132 AT&T &#0; &#1;",
     ],
 )
 def test_ordinary_text_is_untouched(text):

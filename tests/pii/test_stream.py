@@ -20,7 +20,7 @@ from langchain_middlewares.pii.detection import FORMATS
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.openai_server import BrokenStream
 from tests.pii.documents import DOCUMENTS, unmarked
-from tests.pii.samples import CARD, EMAIL, VALUES, agent_with, tokens
+from tests.pii.samples import CARD, EMAIL, GLUED, VALUES, agent_with, tokens
 from tests.support import on_thread
 
 FILLER = [
@@ -75,6 +75,21 @@ def test_only_a_possible_start_is_held_back(run):
     pieces = ["Hello ", "there, ", "你好", "世界。", "안녕 ", "kim", "@example", ".com", " bye "]
     events = run.stream(agent_with(Chunks(pieces), guard()), "hi")
     assert tokens(events) == [*pieces[:5], "[REDACTED_EMAIL] bye "]
+
+
+@pytest.mark.parametrize(
+    ("label", "kind", "value"),
+    [
+        *GLUED,
+        ("&lt;", "email", "&#x6b;im&commat;example.com"),
+        ("tel&nbsp;", "phone_number", "415&#8209;555&ndash;0132"),
+    ],
+)
+def test_glued_and_escaped_values_are_held_back_at_any_cut(run, label, kind, value):
+    text = f"a {label}{value} b"
+    for pieces in [list(text), *([text[:i], text[i:]] for i in range(3, 14))]:
+        events = run.stream(agent_with(Chunks(pieces), guard(kind)), "hi")
+        assert "".join(tokens(events)) == f"a {label}[REDACTED_{kind.upper()}] b", pieces
 
 
 @pytest.mark.parametrize("seed", range(4))
