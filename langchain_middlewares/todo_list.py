@@ -6,11 +6,17 @@ from typing import Any
 from langchain.agents.middleware import ModelCallResult, ModelRequest
 from langchain.agents.middleware.todo import PlanningState, Todo, WriteTodosInput
 from langchain.tools import ToolRuntime
-from langchain_core.messages import HumanMessage, SystemMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.types import Command
 
-from langchain_middlewares._core.context import EDITED, PLAN, PlanKeeper, fingerprint
+from langchain_middlewares._core.context import (
+    EDITED,
+    PLAN,
+    PlanKeeper,
+    fingerprint,
+    with_message_objects,
+)
 from langchain_middlewares._core.history import rounds, tool_error, with_valid_history
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.log import record
@@ -87,7 +93,7 @@ class TodoListMiddleware(PlanKeeper):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Add the instructions, and the plan if no message shows it."""
-        request = self._with_plan(with_valid_history(request))
+        request = self._with_plan(with_valid_history(with_message_objects(request)))
         if self.system_prompt:
             request = request.override(system_message=self._instructed(request.system_message))
         return await handler(request)
@@ -120,12 +126,13 @@ class TodoListMiddleware(PlanKeeper):
     def _reminder(self, state: State) -> HumanMessage | None:
         if not (todos := _todos(state)):
             return None
-        reminder = HumanMessage(
-            self.format_todos(todos),
+        # The plan is the model's own words, with real values where it wrote pseudonyms.
+        [plan] = conceal(state, [AIMessage(self.format_todos(todos))])
+        return HumanMessage(
+            plan.content,
             additional_kwargs={SOURCE_KEY: "todo_list"},
             response_metadata={PLAN: _fingerprint(todos)},
         )
-        return conceal(state, [reminder])[0]
 
     def _with_plan(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         if not (todos := _todos(request.state)):

@@ -8,6 +8,7 @@ from dataclasses import fields
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
+from langchain_core.messages import convert_to_messages
 
 from langchain_middlewares._core.io import BLOCKING, run_sync
 from langchain_middlewares._core.stack import notes
@@ -26,15 +27,22 @@ def guarded(screen: Screen, request: ModelRequest[Any]) -> ModelRequest[Any]:
 class _Guarded(ModelRequest[Any]):
     @property
     def messages(self) -> Any:
-        held, shared = vars(self)["messages"], notes(self.state)
+        own, shared = vars(self), notes(self.state)
+        held = own["messages"]
         if _SCREEN in shared and held != shared[_PASSED]:
-            held = run_sync(clean_messages(shared[_SCREEN], held, BLOCKING, "inner"))
-            vars(self)["messages"], shared[_PASSED] = held, list(held)
+            added = convert_to_messages(held)
+            clean = run_sync(clean_messages(shared[_SCREEN], added, BLOCKING, "inner"))
+            shared[_PASSED] = list(clean)
+            if own["was_read"]:  # A hook has added to this list, and may add more.
+                held[:] = clean
+            else:
+                held = own["messages"] = clean
+        own["was_read"] = True
         return held
 
     @messages.setter
     def messages(self, value: Any) -> None:
-        vars(self)["messages"] = value
+        vars(self).update(messages=value, was_read=False)
 
     @property
     def system_message(self) -> Any:

@@ -14,7 +14,13 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage
 
 from langchain_middlewares._core.content import plain_text
-from langchain_middlewares._core.context import CROWDED, LOW_WATER, PlanKeeper, with_inner_edits
+from langchain_middlewares._core.context import (
+    CROWDED,
+    LOW_WATER,
+    PlanKeeper,
+    with_inner_edits,
+    with_message_objects,
+)
 from langchain_middlewares._core.failures import MisconfiguredError, is_overflow, must_propagate
 from langchain_middlewares._core.gauge import Gauge, window_of
 from langchain_middlewares._core.history import with_valid_history
@@ -106,7 +112,8 @@ class SummarizationMiddleware(StackMember):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Send a request that fits. If the provider disagrees, make it smaller and try again."""
-        request = await with_inner_edits(self, with_valid_history(request), io)
+        request = with_valid_history(with_message_objects(request))
+        request = await with_inner_edits(self, request, io)
         policy = self._policy(request)
         if not policy.is_quiet():
             await self._compact(policy, io, urgent=False)

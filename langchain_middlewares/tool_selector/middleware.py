@@ -13,6 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
+from langchain_middlewares._core.context import with_message_objects
 from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
 from langchain_middlewares._core.history import is_user_message
 from langchain_middlewares._core.log import record
@@ -182,7 +183,7 @@ class LLMToolSelectorMiddleware(StackMember):
     async def _choose(
         self, request: ModelRequest[Any], tools: dict[str, BaseTool], io: IO, needs: str = ""
     ) -> list[str] | None:
-        context = self.recent_context(request.messages)
+        context = self.recent_context(with_message_objects(request).messages)
         if needs:
             context = [*context, HumanMessage(f"The assistant now lacks a tool for this: {needs}")]
         if not context:
