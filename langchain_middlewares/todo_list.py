@@ -15,7 +15,6 @@ from langchain_middlewares._core.context import (
     PLAN,
     PlanKeeper,
     fingerprint,
-    with_message_objects,
 )
 from langchain_middlewares._core.history import rounds, tool_error, with_valid_history
 from langchain_middlewares._core.io import IO
@@ -93,7 +92,7 @@ class TodoListMiddleware(PlanKeeper):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Add the instructions, and the plan if no message shows it."""
-        request = self._with_plan(with_valid_history(with_message_objects(request)))
+        request = self._with_plan(with_valid_history(request))
         if self.system_prompt:
             request = request.override(system_message=self._instructed(request.system_message))
         return await handler(request)

@@ -1,10 +1,10 @@
 """How summaries, context edits and the to-do list cooperate in any list order."""
 
 import zlib
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from langchain.agents.middleware import ModelRequest
-from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, HumanMessage
 
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.stack import StackMember, State, members, notes
@@ -21,22 +21,12 @@ CROWDED = 0.8
 LOW_WATER = 0.75
 """A request at this share of its trigger has some steps to go before the next one."""
 
-_SHORTHANDS = frozenset({dict, tuple, list, str})
-
 
 def edited(message: MessageT, marks: dict[str, Any], **changes: Any) -> MessageT:
     """Return a changed copy of `message` that is marked as one."""
     metadata = message.response_metadata
     metadata = {**metadata, EDITED: {**metadata.get(EDITED, {}), **marks}}
     return message.model_copy(update={**changes, "response_metadata": metadata})
-
-
-def with_message_objects(request: ModelRequest[Any]) -> ModelRequest[Any]:
-    """Convert the dicts, pairs and strings that an outer hook may add, which models accept."""
-    messages = request.messages
-    if messages is request.state.get("messages") or _SHORTHANDS.isdisjoint(map(type, messages)):
-        return request
-    return request.override(messages=cast(Any, convert_to_messages(messages)))
 
 
 def fingerprint(text: str) -> str:

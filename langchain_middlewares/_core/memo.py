@@ -1,9 +1,12 @@
 """Remember something about a message, a tool or a history for as long as it lives."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import islice
 from operator import is_
 from typing import Generic, TypeVar
+
+from langchain_core.messages import BaseMessage
 
 T = TypeVar("T")
 
@@ -31,23 +34,32 @@ class Memo(dict[int, T]):
 
 
 class HistoryMemo(Generic[T]):
-    """What was worked out about a history, so that the next step need only read what is new.
+    """What was worked out about a history before its newest reply, for the next step to build on.
 
-    An entry goes when the history's first message does, so a value must not hold that message.
+    An entry hangs on that reply and may hold only earlier messages. If one entry held later ones,
+    two could keep each other's owners alive for ever.
     """
 
     def __init__(self) -> None:
-        self._last: Memo[tuple[Sequence[object], T]] = Memo()
+        self._by_reply: Memo[tuple[Sequence[BaseMessage], T]] = Memo()
 
-    def get(self, messages: Sequence[object]) -> tuple[int, T | None]:
-        """Return the length and value of the history that `messages` continue, or `(0, None)`."""
-        if messages and (known := self._last.get(id(messages[0]))):
-            rest, value = known
-            if len(rest) < len(messages) and all(map(is_, rest, messages[1:])):
-                return len(rest) + 1, value
+    def get(self, messages: Sequence[BaseMessage]) -> tuple[int, T | None]:
+        """Return the length and value of the known start of `messages`, or `(0, None)`."""
+        for position in _last_replies(messages):
+            if known := self._by_reply.get(id(messages[position])):
+                earlier, value = known
+                if len(earlier) == position and all(map(is_, earlier, messages)):
+                    return position, value
         return 0, None
 
-    def put(self, messages: Sequence[object], value: T) -> None:
-        """Store `value` for exactly these message objects."""
-        if messages:
-            self._last.put(messages[0], (messages[1:], value))
+    def put(self, messages: Sequence[BaseMessage], value_for: Callable[[int], T]) -> None:
+        """Store `value_for(length)` for the message objects before the newest reply."""
+        if replies := _last_replies(messages):
+            self._by_reply.pop(id(messages[replies[-1]]), None)
+            newest = replies[0]
+            self._by_reply.put(messages[newest], (messages[:newest], value_for(newest)))
+
+
+def _last_replies(messages: Sequence[BaseMessage]) -> list[int]:
+    backwards = reversed(range(len(messages)))
+    return list(islice((i for i in backwards if messages[i].type == "ai"), 2))

@@ -15,6 +15,9 @@ from langchain_middlewares._core.stack import notes
 
 Tool = BaseTool | dict[str, Any]
 
+MORE_TOOLS = "request_more_tools"
+"""The selector's own tool, which the emulator leaves real."""
+
 
 def name_of(tool: Tool | str) -> str:
     """Return the name of a tool, of a provider's tool dict, or the name itself."""

@@ -28,8 +28,7 @@ class _Replay(NamedTuple):
     batches: list[Batch]
     recall: bool
     batch_of: dict[str | None, Batch]
-    rest: list[AnyMessage]
-    """What was shown after the first message."""
+    shown: list[AnyMessage]
 
 
 _replays: HistoryMemo[_Replay] = HistoryMemo()
@@ -62,7 +61,7 @@ def replayed(batches: list[Batch], messages: list[AnyMessage], recall: bool) -> 
     """Clear what `batches` name. Each copy is made once, and serves later steps too."""
     start, last = _replays.get(messages)
     if last and last.batches == batches and last.recall == recall:
-        batch_of, shown = last.batch_of, [messages[0], *last.rest, *messages[start:]]
+        batch_of, shown = last.batch_of, [*last.shown, *messages[start:]]
     else:
         batch_of = {key: batch for batch in batches for key in batch["ids"]}
         start, shown = 0, list(messages)
@@ -74,8 +73,7 @@ def replayed(batches: list[Batch], messages: list[AnyMessage], recall: bool) -> 
             shown[position] = _result(message, found["placeholder"], recall)
             if found["inputs"] and call_at is not None:
                 shown[call_at] = _caller(cast(AIMessage, shown[call_at]), message.tool_call_id)
-    if shown and shown[0] is messages[0]:
-        _replays.put(messages, _Replay(batches, recall, batch_of, shown[1:]))
+    _replays.put(messages, lambda length: _Replay(batches, recall, batch_of, shown[:length]))
     return shown
 
 

@@ -17,7 +17,6 @@ from langchain_middlewares._core.context import (
     PlanKeeper,
     edited,
     is_worthwhile,
-    with_message_objects,
 )
 from langchain_middlewares._core.failures import is_overflow
 from langchain_middlewares._core.gauge import Gauge, note_uncleared, window_of
@@ -105,7 +104,7 @@ class ContextEditingMiddleware(ContextEditor):
         self, request: ModelRequest[Any], io: IO, urgent: bool = False
     ) -> ModelRequest[Any]:
         self._check_names(all_tools(request))
-        request = with_valid_history(with_message_objects(request))
+        request = with_valid_history(request)
         if batches := self._batches(request.state):
             request = request.override(
                 messages=replayed(batches, request.messages, self.recall_tool)

@@ -19,7 +19,6 @@ from langchain_middlewares._core.context import (
     LOW_WATER,
     PlanKeeper,
     with_inner_edits,
-    with_message_objects,
 )
 from langchain_middlewares._core.failures import MisconfiguredError, is_overflow, must_propagate
 from langchain_middlewares._core.gauge import Gauge, window_of
@@ -112,7 +111,7 @@ class SummarizationMiddleware(StackMember):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Send a request that fits. If the provider disagrees, make it smaller and try again."""
-        request = with_valid_history(with_message_objects(request))
+        request = with_valid_history(request)
         request = await with_inner_edits(self, request, io)
         policy = self._policy(request)
         if not policy.is_quiet():

@@ -4,6 +4,7 @@ A call is counted when the model makes it. What really happened is settled from 
 a rejected call is given back, and one that a hook injected or a reviewer renamed is charged.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated, Any, NotRequired, Self
@@ -24,6 +25,7 @@ from langchain_middlewares._core.stack import State, merge
 
 _COUNTS = "thread_tool_call_count"
 _LEDGERS = "tool_call_ledgers"
+_ALL = "__all__"
 
 
 class LedgerState(AgentState[Any]):
@@ -83,18 +85,14 @@ class Ledger:
 
     @classmethod
     def _load(cls, state: State, tool_name: str | None) -> tuple[Self, bool]:
-        key = tool_name or "__all__"
+        key = tool_name or _ALL
         stored = state.get(_LEDGERS, {}).get(key, {})
         return cls(tool_name, state.get(_COUNTS, {}).get(key, 0), **stored), bool(stored)
 
-    def update(self, state: State) -> dict[str, Any]:
-        """Return the state update that stores this ledger."""
-        key = self.tool_name or "__all__"
-        stored = {k: v for k, v in vars(self).items() if k not in ("tool_name", "thread")}
-        # LangChain's limiter shares this key, and may have declared it with no reducer.
-        ours = state.get(_LEDGERS, {})
-        theirs = {k: count for k, count in state.get(_COUNTS, {}).items() if k not in ours}
-        return {_COUNTS: {**theirs, key: self.thread}, _LEDGERS: {key: stored}}
+    @property
+    def key(self) -> str:
+        """What it is stored under."""
+        return self.tool_name or _ALL
 
     def covers(self, call: ToolCall) -> bool:
         """Whether this limiter counts `call`."""
@@ -134,3 +132,17 @@ class Ledger:
         waiting = sum(self.covers(call) for call in open_calls(messages))
         # The stored count may or may not include the calls that are waiting.
         self.thread = max(self.thread - waiting, finished(messages))
+
+
+def storing(state: State, ledgers: Collection[Ledger]) -> dict[str, Any]:
+    """Return the state update that stores these ledgers."""
+    # LangChain's limiter shares the key of the counts, and may have declared it with no reducer.
+    ours = state.get(_LEDGERS, {})
+    counts = {key: count for key, count in state.get(_COUNTS, {}).items() if key not in ours}
+    rest = {}
+    for ledger in ledgers:
+        counts[ledger.key] = ledger.thread
+        rest[ledger.key] = {
+            k: v for k, v in vars(ledger).items() if k not in ("tool_name", "thread")
+        }
+    return {_COUNTS: counts, _LEDGERS: rest}

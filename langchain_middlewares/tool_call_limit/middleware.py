@@ -23,7 +23,14 @@ from langchain_middlewares._core.history import (
 )
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_limits, check_text
-from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
+from langchain_middlewares._core.stack import (
+    StackMember,
+    State,
+    check_alone,
+    members,
+    notes,
+    with_update,
+)
 from langchain_middlewares._core.stopping import (
     as_last_answer,
     for_last_answer,
@@ -33,7 +40,7 @@ from langchain_middlewares._core.stopping import (
 )
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
-from langchain_middlewares.tool_call_limit.ledger import Ledger, LedgerState
+from langchain_middlewares.tool_call_limit.ledger import Ledger, LedgerState, storing
 
 _MAX_REFUSALS = 3
 _BLOCKED_LATE = "blocked_at_tool"
@@ -99,7 +106,7 @@ class ToolCallLimitMiddleware(StackMember):
         """Restart the run's count. Resuming from an interrupt does not come through here."""
         limiters = members(state, ToolCallLimitMiddleware)
         check_alone([other for other in limiters if other.tool_name == self.tool_name])
-        return Ledger.for_new_turn(state, self.tool_name).update(state)
+        return storing(state, [Ledger.for_new_turn(state, self.tool_name)])
 
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
@@ -107,6 +114,11 @@ class ToolCallLimitMiddleware(StackMember):
         """Admit or block the reply's calls, before any reviewer is asked about them."""
         self._check_names(all_tools(request))
         state = request.state
+        # The outermost limiter stores for all. A key that is written twice in one step would turn
+        # the step's chunk in `stream_mode="updates"` from a dict into a list.
+        stores = self is (members(state, ToolCallLimitMiddleware) or [self])[0]
+        ledgers: dict[str, Ledger] = {} if stores else notes(state)["ledgers"]
+        notes(state)["ledgers"] = ledgers
         ledger = Ledger.read(state, self.tool_name)
         request = with_valid_history(request)
         if ledger.stops or (self._blocked_late(state, ledger) and self._must_stop(ledger)):
@@ -122,7 +134,8 @@ class ToolCallLimitMiddleware(StackMember):
             offered = self._withdrawn(request) if ledger.refusals else request
             response = self._admit(await handler(offered), ledger)
         ledger.message_id = last_ai_id(response.result)
-        return with_update(response, ledger.update(state))
+        ledgers[ledger.key] = ledger
+        return with_update(response, storing(state, ledgers.values()) if stores else {})
 
     async def around_tool(
         self, request: ToolCallRequest, handler: ToolHandler, io: IO

@@ -19,7 +19,7 @@ from langchain_middlewares._core.log import record
 from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares._core.side_calls import ask, resolve_model
 from langchain_middlewares._core.stack import StackMember, State, members
-from langchain_middlewares._core.tool_names import NameCheck, all_tools, names_option
+from langchain_middlewares._core.tool_names import MORE_TOOLS, NameCheck, all_tools, names_option
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.tool_emulator.stand_ins import (
     RealToolStopped,
@@ -64,7 +64,7 @@ class LLMToolEmulator(StackMember):
     def should_emulate(self, name: str) -> bool:
         """Whether the tool of this name is emulated. Override to go by a rule, not a list."""
         # The selector's tool only acknowledges, and a made-up answer would invent tools.
-        return name in self.tools_to_emulate or (self.emulate_all and name != "request_more_tools")
+        return name in self.tools_to_emulate or (self.emulate_all and name != MORE_TOOLS)
 
     def build_prompt(self, tool: Spec, args: dict[str, Any], earlier: list[dict[str, Any]]) -> str:
         """Return the prompt for one call. Override to describe the world that is emulated.

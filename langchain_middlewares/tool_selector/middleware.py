@@ -13,17 +13,22 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
-from langchain_middlewares._core.context import with_message_objects
 from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
-from langchain_middlewares._core.history import is_user_message
+from langchain_middlewares._core.history import is_user_message, with_message_objects
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_text
 from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares._core.side_calls import ask, resolve_model
 from langchain_middlewares._core.stack import StackMember, members, merge, notes, with_update
-from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of, names_option
+from langchain_middlewares._core.tool_names import (
+    MORE_TOOLS,
+    NameCheck,
+    all_tools,
+    name_of,
+    names_option,
+)
 from langchain_middlewares.base import IO, ModelHandler
-from langchain_middlewares.tool_selector.more_tools import MORE_TOOLS, more_tools_tool, stated_needs
+from langchain_middlewares.tool_selector.more_tools import more_tools_tool, stated_needs
 from langchain_middlewares.tool_selector.question import (
     answer_schema,
     dialogue,

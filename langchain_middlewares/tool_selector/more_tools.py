@@ -7,8 +7,7 @@ from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool, StructuredTool
 
 from langchain_middlewares._core.history import rounds
-
-MORE_TOOLS = "request_more_tools"
+from langchain_middlewares._core.tool_names import MORE_TOOLS
 
 
 def more_tools_tool() -> BaseTool:

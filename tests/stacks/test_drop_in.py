@@ -199,3 +199,39 @@ def test_all_fourteen_are_compared():
 @pytest.mark.parametrize("name", NAMES)
 def test_same_arguments(name):
     assert_takes_arguments_of(getattr(ours, name), getattr(builtin, name))
+
+
+def guards():
+    return [
+        ours.HumanInTheLoopMiddleware({"refund": True}),
+        ours.ModelCallLimitMiddleware(run_limit=5),
+        ours.ToolCallLimitMiddleware(run_limit=5),
+        ours.ToolCallLimitMiddleware(tool_name="lookup", run_limit=5),
+        ours.BudgetMiddleware(run_tokens=10_000),
+        ours.LoopDetectionMiddleware(),
+        ours.ModelRetryMiddleware(),
+        ours.ModelFallbackMiddleware(ScriptedModel([])),
+        ours.PIIMiddleware("email", strategy="pseudonymize"),
+        ours.PIIMiddleware("ip", strategy="pseudonymize"),
+        ours.ContextEditingMiddleware(edits=[ours.ClearToolUsesEdit(trigger=1, keep=0)]),
+    ]
+
+
+def test_each_update_in_the_stream_is_one_dict(run, shop, order):
+    agent = shop.agent(ScriptedModel([LOOKUP, AGAIN, "done"]), *order(guards()))
+    chunks = run.stream(agent, "I am kim@example.com", stream_mode="updates")
+    assert all(isinstance(update, dict | None) for chunk in chunks for update in chunk.values())
+    assert [chunk["model"]["messages"][-1].type for chunk in chunks if "model" in chunk] == [
+        "ai"
+    ] * 3
+
+
+@pytest.mark.parametrize("position", range(len(guards())))
+def test_a_hook_may_add_messages_in_shorthand(run, shop, position):
+    @ours.wrap_model_call
+    def remind(request, handler):
+        return handler(request.override(messages=[*request.messages, ("user", "Be brief.")]))
+
+    model = ScriptedModel([LOOKUP, "done"])
+    run(shop.agent(model, remind, guards()[position]), "go")
+    assert [call.messages[-1].text for call in model.calls] == ["Be brief."] * 2

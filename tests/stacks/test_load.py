@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import re
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 from blockbuster import blockbuster_ctx
@@ -89,3 +90,18 @@ def test_finished_turns_leave_no_message_behind(run):
         return sum(issubclass(type(item), BaseMessage) for item in gc.get_objects())
 
     assert alive_after(range(10)) + 10 > alive_after(range(10, 60))
+
+
+def test_what_is_remembered_of_a_long_run_goes_with_it(run, shop, order):
+    model = ScriptedModel([*(tool_call("lookup", order=n) for n in range(12)), "done"])
+    stack = [
+        lm.PIIMiddleware("email"),
+        lm.ContextEditingMiddleware(edits=[lm.ClearToolUsesEdit(trigger=1, keep=1)]),
+        lm.ModelRetryMiddleware(),
+    ]
+    run(shop.agent(model, *order(stack), checkpointer=None), "I am kim@example.com")
+    assert "[cleared]" in model.calls[-1].text
+    sent = [weakref.ref(message) for call in model.calls for message in call.messages]
+    model.calls.clear()
+    gc.collect()
+    assert not any(message() for message in sent)
