@@ -47,6 +47,11 @@ def page(rng, language):
     return text
 
 
+def reported_tokens(messages):
+    """Usage that follows what was sent, as a provider's does, and costs little to work out."""
+    return sum([len(message.content) // 5 + 10 for message in messages])
+
+
 def side_model(reply="They are checking on late orders."):
     return ScriptedModel([reply], repeat_last=True, count_tokens=None)
 
@@ -159,7 +164,7 @@ class Case:
             words = SENTENCES[self.language][3] if "stream" in self.mode else ""
             return AIMessage(words, tool_calls=[request])
 
-        model = ScriptedModel(reply, count_tokens=lambda messages: 200 * len(messages))
+        model = ScriptedModel(reply, count_tokens=reported_tokens)
         tools = [StructuredTool.from_function(function) for function in (fetch, refund)]
         middleware = self.stack(package, self) if package else []
         return create_agent(model, tools, middleware=middleware, **options)
