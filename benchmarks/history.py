@@ -2,7 +2,6 @@
 
 import random
 import time
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
@@ -14,14 +13,11 @@ from benchmarks.tables import header, row
 from benchmarks.workload import Case, page
 
 
-@dataclass
 class LongCase(Case):
-    length: int = 0
-
     def round_times(self, package):
-        """CPU milliseconds from each tool result to the next, after a history of `length`."""
+        """CPU milliseconds from each tool result to the next, after the earlier rounds."""
         rng, messages = random.Random(time.time_ns()), [HumanMessage("Check the old orders.")]
-        for number in range(-self.length // 2 + 1, 1):
+        for number in range(1 - self.earlier, 1):
             call = {"name": "fetch", "args": {"number": number}, "id": str(number)}
             result = ToolMessage(page(rng, self.language), tool_call_id=str(number), name="fetch")
             messages += [AIMessage("", tool_calls=[call]), result]
@@ -33,7 +29,7 @@ class LongCase(Case):
 def main():
     header("Messages", "Bare, ms a round", "Built-ins add", "We add")
     for length in (200, 2000):
-        case = LongCase("", rounds=20, length=length, trigger=length * 1000)
+        case = LongCase("", rounds=20, earlier=length // 2)
         packages = (None, builtin, ours)
         runs = [[median(case.round_times(package)) for package in packages] for _ in range(5)]
         bare, *stacked = map(median, zip(*runs, strict=True))

@@ -24,8 +24,8 @@ CASES = [
     Case("10 rounds", rounds=10, repeats=21),
     Case("10 rounds, SQLite", rounds=10, storage=SQLite, repeats=11),
     Case("1,000 rounds", rounds=1000, repeats=1),
-    Case("Summaries and clearing fire", trigger=8000),
-    Case("Summaries and clearing fire, SQLite", trigger=8000, storage=SQLite, repeats=3),
+    Case("Summaries and clearing fire", fires=True),
+    Case("Summaries and clearing fire, SQLite", fires=True, storage=SQLite, repeats=3),
     Case("SQLite with `DeltaChannel`", storage=DeltaSQLite, repeats=3),
 ]
 
@@ -54,7 +54,7 @@ def draw(results, path):
 
 
 def main(chart=None):
-    Case("Load what is loaded on first use", rounds=20, trigger=2000, repeats=1).compare()
+    Case("Load what is loaded on first use", fires=True, repeats=1).compare()
     header(
         "Run",
         "Bare, ms a round",

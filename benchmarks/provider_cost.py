@@ -1,4 +1,4 @@
-"""What a long run costs at the provider, beside LangChain's: `python -m benchmarks.provider_cost`.
+"""What a long run costs at the provider, beside LangChain's.
 
 Both sides get the same options, tools and scripted replies. A request is its tool schemas, system
 prompt and messages in OpenAI's format, counted with o200k_base. Its tokens are "repeated" as far as

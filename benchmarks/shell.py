@@ -1,4 +1,4 @@
-"""Time the shell tool beside LangChain's: `python -m benchmarks.shell`.
+"""The shell tool beside LangChain's.
 
 Times are by the clock, as both spend most of a command waiting for another process.
 """

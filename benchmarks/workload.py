@@ -56,21 +56,24 @@ def side_model(reply="They are checking on late orders."):
     return ScriptedModel([reply], repeat_last=True, count_tokens=None)
 
 
-def context_stack(package, trigger):
+def context_stack(package, case):
+    """Idle triggers stand at twice the run's size."""
+    tokens = 8000 if case.fires else (case.rounds + case.earlier) * 1000
+    # Clearing alone would keep our request under a token trigger, and so spare us every summary.
+    trigger = [("tokens", tokens), ("messages", 60)] if case.fires else ("tokens", tokens)
     return [
-        package.SummarizationMiddleware(side_model(), trigger=("tokens", trigger)),
-        package.ContextEditingMiddleware(edits=[package.ClearToolUsesEdit(trigger=trigger)]),
+        package.SummarizationMiddleware(side_model(), trigger=trigger),
+        package.ContextEditingMiddleware(edits=[package.ClearToolUsesEdit(trigger=tokens)]),
     ]
 
 
 def main_stack(package, case):
-    """Twelve middlewares. Unless the case sets a trigger, it stands at twice the run's size."""
     return [
         *(
             package.PIIMiddleware(kind, apply_to_tool_results=True, apply_to_output=case.redacts)
             for kind in ("email", "credit_card", "ip")
         ),
-        *context_stack(package, case.trigger or case.rounds * 1000),
+        *context_stack(package, case),
         package.HumanInTheLoopMiddleware({"refund": True}),
         package.ModelCallLimitMiddleware(run_limit=case.rounds + 1),
         package.ToolCallLimitMiddleware(run_limit=case.rounds + 1),
@@ -97,7 +100,8 @@ class Case:
     at_once: int = 1
     storage: Callable[[], Storage] = Storage
     language: str = "English"
-    trigger: int | None = None
+    earlier: int = 0  # Rounds already in the history.
+    fires: bool = False
     redacts: bool = False
     repeats: int = 5
 
