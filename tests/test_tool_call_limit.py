@@ -233,3 +233,14 @@ def test_an_error_loses_no_other_layers_count(run, shop, order):
     assert (state["thread_model_call_count"], state["thread_spend"]["tokens"]) == (1, 100)
     assert shop.ran == []
     assert_valid_history(state["messages"])
+
+
+def test_a_model_limit_reached_at_the_same_step_ends_the_run_first(run, shop, order):
+    stack = [
+        ToolCallLimitMiddleware(run_limit=0, exit_behavior="error"),
+        ModelCallLimitMiddleware(run_limit=1),
+    ]
+    result = run(shop.agent(ScriptedModel([tool_call("refund", amount=1)]), *order(stack)), "go")
+    assert stopped_by(result) == "ModelCallLimitMiddleware"
+    assert shop.ran == []
+    assert_valid_history(result["messages"])
