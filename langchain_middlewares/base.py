@@ -1,31 +1,28 @@
 """The base class, on which a hook is written once and runs under `invoke` and `ainvoke`."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, TypeAlias
+from typing import Any
 
 from langchain.agents import middleware as langchain
 from langchain.agents.middleware import AgentState, ModelCallResult, ModelRequest, ModelResponse
-from langchain.agents.middleware.types import ResponseT, ToolCallRequest
+from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
-from typing_extensions import TypeVar
 
 from langchain_middlewares._core.hooks import complete_hooks
 from langchain_middlewares._core.io import IO
 
 __all__ = ["IO", "AgentMiddleware", "ModelHandler", "ToolHandler", "ToolResult"]
 
-StateT = TypeVar("StateT", bound=AgentState[Any], default=Any)
-ContextT = TypeVar("ContextT", bound=Any, default=Any)
 
-ToolResult: TypeAlias = ToolMessage | Command[Any]
-ModelHandler: TypeAlias = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
-ToolHandler: TypeAlias = Callable[[ToolCallRequest], Awaitable[ToolResult]]
+type ToolResult = ToolMessage | Command[Any]
+type ModelHandler = Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+type ToolHandler = Callable[[ToolCallRequest], Awaitable[ToolResult]]
 
 
 # States merge, so one list may mix them. LangChain's invariant parameter would forbid that.
-class AgentMiddleware(
-    langchain.AgentMiddleware[Any, ContextT, ResponseT], Generic[StateT, ContextT, ResponseT]
+class AgentMiddleware[StateT: AgentState[Any] = Any, ContextT: Any = Any, ResponseT = Any](
+    langchain.AgentMiddleware[Any, ContextT, ResponseT]
 ):
     """LangChain's `AgentMiddleware`, where either form of a hook serves both kinds of run.
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Generic, Protocol, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Protocol, TypedDict, Unpack, overload
 
 from langchain.agents.middleware import (
     AgentState,
@@ -32,24 +32,21 @@ __all__ = [
     "wrap_tool_call",
 ]
 
-_Update: TypeAlias = dict[str, Any] | Command[Any] | None
-_Prompt: TypeAlias = str | SystemMessage | Awaitable[str | SystemMessage]
-_NodeHook: TypeAlias = Callable[[Any, Runtime[Any]], _Update | Awaitable[_Update]]
-_PromptHook: TypeAlias = (
-    Callable[[ModelRequest[Any]], _Prompt] | Callable[[Any, Runtime[Any]], _Prompt]
-)
-_ModelHook: TypeAlias = (
+type _Update = dict[str, Any] | Command[Any] | None
+type _Prompt = str | SystemMessage | Awaitable[str | SystemMessage]
+type _NodeHook = Callable[[Any, Runtime[Any]], _Update | Awaitable[_Update]]
+type _PromptHook = Callable[[ModelRequest[Any]], _Prompt] | Callable[[Any, Runtime[Any]], _Prompt]
+type _ModelHook = (
     Callable[
         [ModelRequest[Any], Callable[[ModelRequest[Any]], ModelResponse[Any]]], ModelCallResult[Any]
     ]
     | Callable[[ModelRequest[Any], ModelHandler], Awaitable[ModelCallResult[Any]]]
 )
-_ToolHook: TypeAlias = (
+type _ToolHook = (
     Callable[[ToolCallRequest, Callable[[ToolCallRequest], ToolResult]], ToolResult]
     | Callable[[ToolCallRequest, ToolHandler], Awaitable[ToolResult]]
 )
-_Middleware: TypeAlias = AgentMiddleware[Any, Any, Any]
-F = TypeVar("F", contravariant=True)
+type _Middleware = AgentMiddleware[Any, Any, Any]
 
 
 class _Options(TypedDict, total=False):
@@ -58,7 +55,7 @@ class _Options(TypedDict, total=False):
     name: str | None
 
 
-class _Decorator(Protocol, Generic[F]):
+class _Decorator[F](Protocol):
     @overload
     def __call__(self, func: F, **options: Unpack[_Options]) -> _Middleware: ...
     @overload

@@ -8,9 +8,8 @@ from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from contextvars import Context, ContextVar, copy_context
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 SyncHandler = Callable[[Any], Any]
 AsyncHandler = Callable[[Any], Awaitable[Any]]
 # Futures rewrite some exceptions and hang on StopIteration, so results and errors cross as pairs.
@@ -21,7 +20,7 @@ _depth: ContextVar[int] = ContextVar("async_hook_depth", default=0)
 _loop_lock = threading.Lock()
 
 
-def _settle(outcome: Future[T], context: Context, work: Callable[[], T]) -> None:
+def _settle[T](outcome: Future[T], context: Context, work: Callable[[], T]) -> None:
     if outcome.set_running_or_notify_cancel():
         try:
             outcome.set_result(context.run(work))
@@ -29,7 +28,7 @@ def _settle(outcome: Future[T], context: Context, work: Callable[[], T]) -> None
             outcome.set_exception(error)
 
 
-def in_thread(work: Callable[[], T]) -> Future[T]:
+def in_thread[T](work: Callable[[], T]) -> Future[T]:
     """Start `work` on a thread of its own: nested hooks would exhaust a pool and deadlock."""
     outcome: Future[T] = Future()
     threading.Thread(target=_settle, args=(outcome, copy_context(), work), daemon=True).start()
@@ -71,7 +70,7 @@ def _wait_on_loop(work: Callable[[], Awaitable[Any]], loop: asyncio.AbstractEven
     return _unpacked(outcome)
 
 
-async def await_sync_hook(hook: Callable[[SyncHandler], T], handler: AsyncHandler) -> T:
+async def await_sync_hook[T](hook: Callable[[SyncHandler], T], handler: AsyncHandler) -> T:
     """Run `hook` on a thread, while its calls to `handler` run on this event loop."""
     loop = asyncio.get_running_loop()
     calls: list[Any] = []
@@ -116,7 +115,7 @@ def _background_loop(_process_id: int, _depth: int) -> asyncio.AbstractEventLoop
     return start_loop()
 
 
-def run_async_hook(
+def run_async_hook[T](
     hook: Callable[[AsyncHandler], Awaitable[T]], handler: SyncHandler | None = None
 ) -> T:
     """Run `hook` on a background loop, and each of its calls to `handler` on a thread."""

@@ -1,15 +1,13 @@
 """How summaries, context edits and the to-do list cooperate in any list order."""
 
 import zlib
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.stack import StackMember, State, members, notes
-
-MessageT = TypeVar("MessageT", bound=BaseMessage)
 
 EDITED = "context_editing"
 """In `response_metadata`, as in LangChain: the request shows less than state holds."""
@@ -22,7 +20,9 @@ LOW_WATER = 0.75
 """A request at this share of its trigger has some steps to go before the next one."""
 
 
-def edited(message: MessageT, marks: dict[str, Any], **changes: Any) -> MessageT:
+def edited[MessageT: BaseMessage](
+    message: MessageT, marks: dict[str, Any], **changes: Any
+) -> MessageT:
     """Return a changed copy of `message` that is marked as one."""
     metadata = message.response_metadata
     metadata = {**metadata, EDITED: {**metadata.get(EDITED, {}), **marks}}

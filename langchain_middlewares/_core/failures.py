@@ -104,7 +104,7 @@ def retry_after(error: BaseException) -> float | None:
     for name, read in readers:
         try:
             return max(0.0, read(headers[name]))
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             continue
     return None
 

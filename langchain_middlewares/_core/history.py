@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from uuid import uuid4
 
 from langchain.agents.middleware import ModelRequest
@@ -18,8 +18,6 @@ from langgraph.types import Command
 
 from langchain_middlewares._core.memo import HistoryMemo
 from langchain_middlewares._core.stack import notes
-
-ResultT = TypeVar("ResultT")
 
 NOT_RUN = "not_run"
 """In a result's `response_metadata`: the middleware that answered in place of the tool."""
@@ -100,7 +98,7 @@ def open_calls(messages: Sequence[BaseMessage]) -> list[ToolCall]:
     return []
 
 
-def map_results(result: ResultT, change: Callable[[ToolMessage], ToolMessage]) -> ResultT:
+def map_results[ResultT](result: ResultT, change: Callable[[ToolMessage], ToolMessage]) -> ResultT:
     """Apply `change` to each tool message in what a tool returned: a message, command or list."""
     changed: Any = result
     if isinstance(result, ToolMessage):

@@ -3,13 +3,11 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from langchain_middlewares._core.bridge import in_thread
-
-T = TypeVar("T")
 
 
 class IO(Protocol):
@@ -18,19 +16,19 @@ class IO(Protocol):
     async def sleep(self, seconds: float) -> None:
         """Wait."""
 
-    async def invoke(
+    async def invoke[T](
         self, runnable: Runnable[Any, T], value: Any, config: RunnableConfig | None = None
     ) -> T:
         """Call a model or any other runnable."""
 
-    async def offload(self, work: Callable[[], T]) -> T:
+    async def offload[T](self, work: Callable[[], T]) -> T:
         """Run blocking work without holding up an event loop."""
 
-    async def within(self, seconds: float, work: Callable[[], Awaitable[T]]) -> T:
+    async def within[T](self, seconds: float, work: Callable[[], Awaitable[T]]) -> T:
         """Await `work()`, or raise `TimeoutError`. Sync work is abandoned, not stopped."""
 
 
-def run_sync(body: Awaitable[T]) -> T:
+def run_sync[T](body: Awaitable[T]) -> T:
     """Run a body that never suspends. It needs no event loop, so it also works inside one."""
     steps = body.__await__()
     try:
@@ -45,7 +43,7 @@ def run_sync(body: Awaitable[T]) -> T:
     )
 
 
-def awaitable(function: Callable[[Any], T]) -> Callable[[Any], Coroutine[Any, Any, T]]:
+def awaitable[T](function: Callable[[Any], T]) -> Callable[[Any], Coroutine[Any, Any, T]]:
     """Let a body await a sync handler."""
 
     async def call(request: Any) -> T:
@@ -62,15 +60,15 @@ class _Blocking:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    async def invoke(
+    async def invoke[T](
         self, runnable: Runnable[Any, T], value: Any, config: RunnableConfig | None = None
     ) -> T:
         return runnable.invoke(value, config)
 
-    async def offload(self, work: Callable[[], T]) -> T:
+    async def offload[T](self, work: Callable[[], T]) -> T:
         return work()
 
-    async def within(self, seconds: float, work: Callable[[], Awaitable[T]]) -> T:
+    async def within[T](self, seconds: float, work: Callable[[], Awaitable[T]]) -> T:
         outcome = in_thread(lambda: run_sync(work()))
         try:
             outcome.exception(seconds)
@@ -83,15 +81,15 @@ class _Suspending:
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    async def invoke(
+    async def invoke[T](
         self, runnable: Runnable[Any, T], value: Any, config: RunnableConfig | None = None
     ) -> T:
         return await runnable.ainvoke(value, config)
 
-    async def offload(self, work: Callable[[], T]) -> T:
+    async def offload[T](self, work: Callable[[], T]) -> T:
         return await asyncio.to_thread(work)
 
-    async def within(self, seconds: float, work: Callable[[], Awaitable[T]]) -> T:
+    async def within[T](self, seconds: float, work: Callable[[], Awaitable[T]]) -> T:
         try:
             async with asyncio.timeout(seconds) as deadline:
                 return await work()

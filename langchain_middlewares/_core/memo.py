@@ -4,14 +4,11 @@ import weakref
 from collections.abc import Callable, Sequence
 from itertools import islice
 from operator import is_
-from typing import Generic, TypeVar
 
 from langchain_core.messages import BaseMessage
 
-T = TypeVar("T")
 
-
-class Memo(dict[int, T]):
+class Memo[T](dict[int, T]):
     """A dict by `id(owner)`. It keeps no owner alive, and an entry goes when its owner does.
 
     Messages are unhashable, which rules out `WeakKeyDictionary`. A value must not hold its owner.
@@ -33,7 +30,7 @@ class Memo(dict[int, T]):
         self._watchers.pop(key, None)
 
 
-class HistoryMemo(Generic[T]):
+class HistoryMemo[T]:
     """What was worked out about a history before its newest reply, for the next step to build on.
 
     An entry hangs on that reply and may hold only earlier messages. If one entry held later ones,
@@ -48,7 +45,7 @@ class HistoryMemo(Generic[T]):
         for position in _last_replies(messages):
             if known := self._by_reply.get(id(messages[position])):
                 earlier, value = known
-                if len(earlier) == position and all(map(is_, earlier, messages)):
+                if len(earlier) == position and all(map(is_, earlier, messages, strict=False)):
                     return position, value
         return 0, None
 

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 from langchain_middlewares._core.credentials import without_credentials
 from langchain_middlewares._core.failures import (
@@ -18,7 +18,6 @@ from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_number
 from langchain_middlewares._core.stack import StackMember
 
-T = TypeVar("T")
 OnFailure = Literal["error", "continue"] | Callable[[Exception], str]
 
 
@@ -83,7 +82,7 @@ class Retrying(StackMember):
         spread = random.uniform(0.75, 1.25) if self.jitter else 1.0
         return min(backoff * spread, self.max_delay)
 
-    async def _attempt(
+    async def _attempt[T](
         self,
         io: IO,
         call: Callable[[], Awaitable[T]],

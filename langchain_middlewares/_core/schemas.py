@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 
-def schema_errors(args: dict[str, Any], schema: dict[str, Any]) -> "list[ValidationError]":
+def schema_errors(args: dict[str, Any], schema: dict[str, Any]) -> list[ValidationError]:
     """Return what is wrong with `args`. A reference to another document is a `ValueError`."""
     from jsonschema.validators import validator_for
     from referencing import Registry
@@ -19,6 +19,6 @@ def schema_errors(args: dict[str, Any], schema: dict[str, Any]) -> "list[Validat
         raise ValueError(f"The schema refers to {error.ref!r}, which is not part of it.") from None
 
 
-def describe(error: "ValidationError") -> str:
+def describe(error: ValidationError) -> str:
     """Name the argument and its fault."""
     return f"{'.'.join(map(str, error.path)) or 'args'}: {error.message}"

@@ -1,6 +1,6 @@
 """Model calls that a middleware makes for itself: a summary, a selection, an emulated result."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
@@ -10,8 +10,6 @@ from langgraph.constants import TAG_NOSTREAM
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.stack import State
 from langchain_middlewares._core.usage import metered, require_budget
-
-T = TypeVar("T")
 
 SOURCE_KEY = "lc_source"
 
@@ -25,7 +23,7 @@ def resolve_model(model: str | BaseChatModel) -> BaseChatModel:
     return model
 
 
-async def ask(io: IO, state: State, model: Runnable[Any, T], prompt: Any, *, source: str) -> T:
+async def ask[T](io: IO, state: State, model: Runnable[Any, T], prompt: Any, *, source: str) -> T:
     """Call `model` outside the user's stream, and on the run's budget.
 
     Build `prompt` from messages that have been through `privacy.conceal`.

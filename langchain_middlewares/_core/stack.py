@@ -6,18 +6,16 @@ one is a notepad for the current model call or tool call.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, NotRequired, Self, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, NotRequired, Self, TypedDict, cast, get_type_hints
 
 from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr
 from langgraph.managed.base import ManagedValue
 from langgraph.types import Command
-from typing_extensions import TypedDict
 
 from langchain_middlewares._core.failures import MisconfiguredError
 from langchain_middlewares.base import AgentMiddleware
 
-T = TypeVar("T")
 State = Mapping[str, Any]
 
 _NOTES_KEY = "_middleware_notes"
@@ -77,7 +75,7 @@ class StackMember(AgentMiddleware[Any, Any, Any]):
         cls.state_schema = cast(Any, _Schema(cls.state_schema))
 
 
-def members(state: State, kind: type[T]) -> list[T]:
+def members[T](state: State, kind: type[T]) -> list[T]:
     """Return this agent's members of one kind, in list order."""
     return [h.value for h in state.values() if type(h) is _Hidden and isinstance(h.value, kind)]
 
@@ -105,6 +103,6 @@ def with_update(
     return ExtendedModelResponse(response, Command(update=dict(update))) if update else response
 
 
-def merge(old: dict[str, T], new: dict[str, T]) -> dict[str, T]:
+def merge[T](old: dict[str, T], new: dict[str, T]) -> dict[str, T]:
     """Reduce a dict key that several layers write in one step."""
     return {**old, **new}

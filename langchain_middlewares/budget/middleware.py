@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from langchain.agents.middleware import (
     ModelCallResult,
@@ -35,8 +35,6 @@ from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.budget.prices import Price, PriceList
 from langchain_middlewares.budget.quota import Quota
 from langchain_middlewares.budget.spend import BudgetState, Spend, total, unbilled_in_tools
-
-T = TypeVar("T")
 
 _TOTALS = ("run_spend", "thread_spend")
 _MAX_PAUSED_TOOLS = 10_000
@@ -188,7 +186,7 @@ class BudgetMiddleware(Accountant):
             raise
         return with_spend(request, _without_totals(result))
 
-    async def _charging(self, state: State, io: IO, work: Callable[[], Awaitable[T]]) -> T:
+    async def _charging[T](self, state: State, io: IO, work: Callable[[], Awaitable[T]]) -> T:
         try:
             with metered(state):
                 return await work()

@@ -1,11 +1,10 @@
 """What has been spent, and how it is kept in state."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from langchain.agents.middleware import AgentState
 from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr
-from typing_extensions import TypedDict
 
 from langchain_middlewares._core.history import rounds
 from langchain_middlewares._core.stack import State

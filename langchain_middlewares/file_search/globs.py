@@ -47,7 +47,7 @@ class Globs:
                     return not rule.negated
         return False
 
-    def enter(self, name: str) -> "Globs":
+    def enter(self, name: str) -> Globs:
         """Return the rules that apply inside a subdirectory."""
         if not self._leads_on(name):
             return self._anywhere
@@ -60,7 +60,7 @@ class Globs:
         return compiled(tuple(dict.fromkeys(reversed(left)))[::-1])
 
     @cached_property
-    def _anywhere(self) -> "Globs":
+    def _anywhere(self) -> Globs:
         return compiled(self.recursive)
 
 
@@ -130,7 +130,7 @@ def _expand(pattern: str, kind: str) -> list[str]:
         raise invalid("its braces are not balanced")
     try:
         texts = bracex.expand(pattern, keep_escapes=True, limit=_MAX_EXPANSIONS)
-    except (bracex.ExpansionLimitException, RecursionError):
+    except bracex.ExpansionLimitException, RecursionError:
         raise invalid(f"its braces give more than {_MAX_EXPANSIONS} patterns") from None
     if any(".." in text.split("/") for text in texts):
         raise invalid("'..' is not allowed. Use `path` to choose the directory")

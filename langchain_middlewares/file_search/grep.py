@@ -86,7 +86,7 @@ class Grep:
                 capture_output=True,
                 timeout=search.time_left(),
             )
-        except (OSError, subprocess.TimeoutExpired):
+        except OSError, subprocess.TimeoutExpired:
             return files
         if done.returncode not in (0, 1) or done.stderr:
             return files

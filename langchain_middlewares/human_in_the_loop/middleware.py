@@ -230,7 +230,7 @@ class HumanInTheLoopMiddleware(StackMember):
         schema = config.get("args_schema") or (schema_of(request.tool) if request.tool else None)
         return Review(call, config["allowed_decisions"], description, schema, request.tool)
 
-    def _gates(self, state: State) -> "list[HumanInTheLoopMiddleware]":
+    def _gates(self, state: State) -> list[HumanInTheLoopMiddleware]:
         """A list may hold several, as subclasses, each with tools of its own."""
         return members(state, HumanInTheLoopMiddleware) or [self]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from ipaddress import IPv4Address, IPv6Address
 from operator import is_
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import AnyUrl, BaseModel
@@ -14,8 +14,7 @@ from pydantic import AnyUrl, BaseModel
 from langchain_middlewares.pii.errors import MAX_DEPTH, PIIScanError
 from langchain_middlewares.pii.text import compiled
 
-Change: TypeAlias = Callable[[str], str]
-MessageT = TypeVar("MessageT", bound=BaseMessage)
+type Change = Callable[[str], str]
 
 EDITED = "pii_edited"
 """On a signed reasoning block whose text we changed: its provider would now refuse it."""
@@ -42,7 +41,7 @@ def _deeper(depth: int) -> int:
 
 
 def _same(old: Any, new: Any) -> bool:
-    return all(map(is_, old, new))
+    return all(map(is_, old, new, strict=False))
 
 
 def in_data(value: Any, change: Change, depth: int = 0) -> Any:
@@ -139,7 +138,9 @@ def _in_payload(block: dict[str, Any], key: str, change: Change) -> Any:
     return header + base64.b64encode(changed.encode(errors="surrogateescape")).decode()
 
 
-def in_message(message: MessageT, change: Change, *, arguments: bool = True) -> MessageT:
+def in_message[MessageT: BaseMessage](
+    message: MessageT, change: Change, *, arguments: bool = True
+) -> MessageT:
     """Change all that a provider is sent of a message, with or without tool-call arguments."""
     update: dict[str, Any] = {}
     if message.content:
@@ -165,7 +166,7 @@ def without_tokens(metadata: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in metadata.items() if key != "logprobs"}
 
 
-def without_edited_reasoning(message: MessageT) -> MessageT:
+def without_edited_reasoning[MessageT: BaseMessage](message: MessageT) -> MessageT:
     """Leave out the reasoning blocks whose signatures no longer hold."""
     if isinstance(message.content, str):
         return message

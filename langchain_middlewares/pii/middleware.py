@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from langchain.agents.middleware import (
     ModelRequest,
@@ -19,7 +19,7 @@ from langchain_middlewares._core.failures import must_propagate
 from langchain_middlewares._core.history import not_run
 from langchain_middlewares._core.io import BLOCKING, SUSPENDING, run_sync
 from langchain_middlewares._core.options import check_number
-from langchain_middlewares._core.privacy import MessageT, PrivacyGuard
+from langchain_middlewares._core.privacy import PrivacyGuard
 from langchain_middlewares._core.stack import State, members
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.pii import presidio, tools
@@ -31,8 +31,6 @@ from langchain_middlewares.pii.rewriting import Policy
 from langchain_middlewares.pii.screen import Screen, acknowledged, refusal_in
 from langchain_middlewares.pii.strategies import stand_in, strategies_by_type
 from langchain_middlewares.pii.stream import relayed
-
-T = TypeVar("T")
 
 _serials = count()
 
@@ -135,7 +133,7 @@ class PIIMiddleware(PrivacyGuard):
         """Return what stands in for a value that is not pseudonymized. Override it to restyle."""
         return stand_in(match, self._policy.strategy(match["type"]), self._hash_key)
 
-    def clean_input(self, value: T) -> T:
+    def clean_input[T](self, value: T) -> T:
         """Clean text, messages or an agent's input before `invoke`, which checkpoints it as given.
 
         Values to pseudonymize are left for the agent, since their mapping belongs to a thread.
@@ -167,7 +165,7 @@ class PIIMiddleware(PrivacyGuard):
         screen.report("input")
         return safe  # type: ignore[no-any-return]
 
-    def reveal(self, state: State, value: T) -> T:
+    def reveal[T](self, state: State, value: T) -> T:
         """Restore placeholders in text, data or messages, given `agent.get_state(...).values`."""
         return self._screen(state).reveal(value)
 
@@ -243,7 +241,9 @@ class PIIMiddleware(PrivacyGuard):
             return screen.vault.carried_on(screen.reveal(cast(ToolMessage, result)))
         return result
 
-    def _conceal(self, state: State, messages: list[MessageT]) -> list[MessageT]:
+    def _conceal[MessageT: BaseMessage](
+        self, state: State, messages: list[MessageT]
+    ) -> list[MessageT]:
         if self is not self._team(state)[0]:
             return messages
         screen = self._screen(state)
@@ -251,10 +251,10 @@ class PIIMiddleware(PrivacyGuard):
         screen.finish("side call")
         return messages
 
-    def _reveal(self, state: State, value: T) -> T:
+    def _reveal[T](self, state: State, value: T) -> T:
         return self.reveal(state, value)
 
-    def _team(self, state: State) -> list["PIIMiddleware"]:
+    def _team(self, state: State) -> list[PIIMiddleware]:
         """All instances in the list work as one, so their order does not matter."""
         return members(state, PIIMiddleware) or [self]
 
@@ -269,7 +269,9 @@ class PIIMiddleware(PrivacyGuard):
         return Screen(name, [member._policy for member in team], state)
 
 
-def _replacements(stored: list[MessageT], clean: list[MessageT]) -> list[MessageT]:
+def _replacements[MessageT: BaseMessage](
+    stored: list[MessageT], clean: list[MessageT]
+) -> list[MessageT]:
     """Return the messages that changed. Only one that no reply follows may stop this run."""
     changed, answered = [], False
     for old, new in zip(reversed(stored), reversed(clean), strict=True):

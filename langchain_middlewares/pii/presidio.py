@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from langchain_middlewares.pii.errors import PIIScanError
 from langchain_middlewares.pii.text import Span, Text, compiled
 
-Finder: TypeAlias = Callable[[Text], Iterable[Span]]
+type Finder = Callable[[Text], Iterable[Span]]
 
 _WINDOW, _MARGIN = 4000, 500
 _CONTEXT_BONUS = 0.35  # What Presidio's own engine adds for a context word.

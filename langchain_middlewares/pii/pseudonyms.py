@@ -19,7 +19,6 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.message import push_message
 
 from langchain_middlewares._core.stack import State, notes
-from langchain_middlewares.pii.content import MessageT
 from langchain_middlewares.pii.detection import identity, match_at
 from langchain_middlewares.pii.stream import configured
 from langchain_middlewares.pii.text import compiled
@@ -136,7 +135,7 @@ class Vault:
                 if pii_type and not compiled(r"[A-Za-z]{2}|\d\d").match(text, end - 1):
                     yield match_at(text, pii_type, start, end)
 
-    def carried_on(self, answer: MessageT) -> MessageT:
+    def carried_on[MessageT: BaseMessage](self, answer: MessageT) -> MessageT:
         """With no checkpointer, the caller keeps the history, so the mapping goes out in it."""
         if _is_checkpointed() or not (self._stored.get("values") or self.has_additions):
             return answer

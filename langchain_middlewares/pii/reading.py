@@ -56,7 +56,7 @@ class Prefix(NamedTuple):
         start = messages[: len(self.messages)]
         return start == self.messages and list(map(_content, start)) == self.contents
 
-    def extended(self, messages: list[Any], clean: list[Any]) -> "Prefix":
+    def extended(self, messages: list[Any], clean: list[Any]) -> Prefix:
         """Return the prefix for these messages, which start with this one's."""
         added = map(_content, messages[len(self.messages) :])
         contents = [held if isinstance(held, str) else copy.deepcopy(held) for held in added]

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from langchain.agents.middleware import PIIMatch
 
@@ -17,7 +17,7 @@ from langchain_middlewares.pii.errors import blocked
 from langchain_middlewares.pii.pseudonyms import Vault
 from langchain_middlewares.pii.text import MARKER, compiled
 
-Edit: TypeAlias = tuple[int, int, str]
+type Edit = tuple[int, int, str]
 
 _OPAQUE_STEP = 32  # A language model is too slow to run for every token.
 

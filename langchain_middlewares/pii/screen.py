@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain.agents.middleware import PIIDetectionError
 from langchain_core.messages import BaseMessage
@@ -16,7 +16,6 @@ from langchain_middlewares._core.stack import State
 from langchain_middlewares.pii import presidio, reading
 from langchain_middlewares.pii.content import (
     Change,
-    MessageT,
     in_data,
     in_message,
     without_edited_reasoning,
@@ -24,8 +23,6 @@ from langchain_middlewares.pii.content import (
 from langchain_middlewares.pii.errors import PIIScanError, blocked
 from langchain_middlewares.pii.pseudonyms import Vault, label_of
 from langchain_middlewares.pii.rewriting import Policy, Rewriter, edited
-
-T = TypeVar("T")
 
 REFUSED = "pii_refused"
 """In the `response_metadata` of a withheld message, until the next turn: why the run must stop."""
@@ -41,7 +38,7 @@ def refusal_in(message: BaseMessage) -> Exception | None:
     return PIIScanError(reason["error"]) if "error" in reason else blocked(**reason)
 
 
-def acknowledged(message: MessageT) -> MessageT:
+def acknowledged[MessageT: BaseMessage](message: MessageT) -> MessageT:
     """Keep a withheld message from stopping a run."""
     if REFUSED not in message.response_metadata:
         return message
@@ -49,7 +46,9 @@ def acknowledged(message: MessageT) -> MessageT:
     return message.model_copy(update={"response_metadata": metadata})
 
 
-def _withheld(message: MessageT, error: PIIDetectionError | PIIScanError) -> MessageT:
+def _withheld[MessageT: BaseMessage](
+    message: MessageT, error: PIIDetectionError | PIIScanError
+) -> MessageT:
     update: dict[str, Any] = {
         "content": f"[This message was withheld. {error}]",
         "additional_kwargs": {},
@@ -110,7 +109,9 @@ class Screen:
             return None
         return partial(self.rewriter(surface).conceal, may_block=may_block)
 
-    def clean(self, message: MessageT, *, may_block: bool = True) -> MessageT:
+    def clean[MessageT: BaseMessage](
+        self, message: MessageT, *, may_block: bool = True
+    ) -> MessageT:
         """Clean a message, or put a notice in its place. A model's own words are never blocked."""
         if reading.is_clean(self._scope, message):
             return message
@@ -125,7 +126,9 @@ class Screen:
         reading.mark_clean(self._scope, clean)
         return clean
 
-    async def clean_all(self, messages: Sequence[MessageT], io: IO) -> list[MessageT]:
+    async def clean_all[MessageT: BaseMessage](
+        self, messages: Sequence[MessageT], io: IO
+    ) -> list[MessageT]:
         """Clean some messages."""
         clean = list(messages)
         unread = [
@@ -140,7 +143,9 @@ class Screen:
             await self.run(io, read, [clean[position] for position in unread])
         return clean
 
-    async def history(self, messages: list[MessageT], io: IO, reader: str) -> list[MessageT]:
+    async def history[MessageT: BaseMessage](
+        self, messages: list[MessageT], io: IO, reader: str
+    ) -> list[MessageT]:
         """Clean a history, from where `reader` left it. One that is clean is returned as is."""
         bookmark = reading.Bookmark(self.stored, self._scope, reader)
         known = bookmark.recall(messages)
@@ -149,7 +154,7 @@ class Screen:
             bookmark.move(known, messages, clean)
         return messages if clean == messages else clean
 
-    async def clean_prompt(self, prompt: MessageT, io: IO) -> MessageT:
+    async def clean_prompt[MessageT: BaseMessage](self, prompt: MessageT, io: IO) -> MessageT:
         """Clean the system prompt, if that was asked for."""
         scope = self._scope + 1  # Other policies cover a system message in the history.
         change = self.change("system_prompt", may_block=True)
@@ -160,14 +165,14 @@ class Screen:
         self.finish("system prompt")
         return clean
 
-    async def run(self, io: IO, work: Callable[[], T], messages: Sequence[BaseMessage]) -> T:
+    async def run[T](self, io: IO, work: Callable[[], T], messages: Sequence[BaseMessage]) -> T:
         """Do the work of reading `messages`, on a thread unless it is sure to be brief."""
         if not any(policy.is_opaque for policy in self._policies) and _is_brief(messages):
             with suppress(presidio.NotLoadedError), presidio.without_loading():
                 return work()
         return await io.offload(work)
 
-    def reveal(self, value: T) -> T:
+    def reveal[T](self, value: T) -> T:
         """Put the real values in place of this thread's placeholders."""
         if not (vault := self.vault):
             return value

@@ -5,11 +5,10 @@ import re
 import unicodedata
 from bisect import bisect_right
 from functools import cache, cached_property
-from typing import TypeAlias
 
 from langchain_middlewares.pii.tables import LONGEST_ROW, Tables
 
-Span: TypeAlias = tuple[int, int]
+type Span = tuple[int, int]
 
 MARKER = (
     r"\[(?:REDACTED|MASKED)_[A-Z_ -]{1,60}\d{0,3}\]|<[A-Za-z_ -]{1,60}\d{0,3}_hash:\w{8}>"

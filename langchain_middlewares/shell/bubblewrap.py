@@ -49,7 +49,7 @@ class BubblewrapExecutionPolicy(BaseExecutionPolicy):
 
     def spawn(
         self, *, workspace: Path, env: Mapping[str, str], command: Sequence[str]
-    ) -> "subprocess.Popen[str]":
+    ) -> subprocess.Popen[str]:
         """Start `command` in the sandbox."""
         if not (program := shutil.which(self.binary)):
             raise ShellStartError(

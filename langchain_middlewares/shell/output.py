@@ -104,7 +104,7 @@ class Output:
         lines = [sum(len(_split(piece)) for piece in pieces) for pieces in texts]
         sizes = [sum(map(len, pieces)) for pieces in texts]
         shares = _shares(self._max_lines, *lines), _shares(self._max_bytes, *sizes)
-        shown = map(Stream.shown, self.streams, texts, *shares)
+        shown = map(Stream.shown, self.streams, texts, *shares, strict=False)
         merged = [line for _, line in heapq.merge(*shown, key=itemgetter(0))]
         text = "\n".join([*(line.removesuffix("\n") for line in merged[:-1]), *merged[-1:]])
 

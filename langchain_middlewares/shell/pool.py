@@ -23,7 +23,7 @@ _REST_PER_COLLECTION = 50  # Times its duration, so collecting takes at most 2% 
 class _Hold(NamedTuple):
     key: Key
     activity: Activity
-    dropped: "weakref.finalize[..., Run]"
+    dropped: weakref.finalize[..., Run]
 
 
 class Pool:

@@ -82,7 +82,7 @@ class _Reader:
 class ShellProcess:
     """A POSIX shell behind three pipes, which is all that an execution policy provides."""
 
-    def __init__(self, process: "subprocess.Popen[str]") -> None:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.identity = identify(process.pid)
         self.directory = ""

@@ -39,7 +39,7 @@ def identify(pid: int) -> Process:
     """Name the process that has this id now. Its start time is -1 where none can be read."""
     try:
         return _status(pid).process
-    except (OSError, LookupError):
+    except OSError, LookupError:
         return Process(pid, -1)
 
 
@@ -95,7 +95,7 @@ def _group(tag: str, shell: Process, known: set[Process]) -> set[Process]:
     """With no /proc, there is only the shell's process group, which a negative id names."""
     try:
         os.killpg(shell.pid, 0)
-    except (ProcessLookupError, PermissionError):
+    except ProcessLookupError, PermissionError:
         return set()
     return {identify(-shell.pid)}
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
 from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage
 
@@ -12,7 +12,7 @@ from langchain_middlewares.summarization.shortening import shortened
 
 KEY = "summarization"
 
-Unit: TypeAlias = list[AnyMessage]
+type Unit = list[AnyMessage]
 """A message with the tool results that follow it. They are kept or removed together."""
 
 

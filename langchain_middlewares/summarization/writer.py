@@ -184,7 +184,7 @@ def _usable(summary: object) -> str:
 def _check_prompt(prompt: str) -> None:
     try:
         usable = prompt.format(messages="a") != prompt.format(messages="b")
-    except (AttributeError, LookupError, ValueError):
+    except AttributeError, LookupError, ValueError:
         usable = False
     if not usable:
         raise ValueError("summary_prompt must hold {messages}. Write any other brace twice.")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from contextvars import Context
 from functools import cache
 from math import inf
-from typing import Any, TypeAlias
+from typing import Any
 from unittest import SkipTest
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest
@@ -22,8 +22,8 @@ from langchain_middlewares.testing.recording import AnyMiddleware, require_middl
 from langchain_middlewares.testing.scripted_model import tool_call
 from langchain_middlewares.testing.stub_agent import PROBE_QUESTION, Run, Script
 
-Factory: TypeAlias = Callable[[], AnyMiddleware] | AnyMiddleware
-Scenario: TypeAlias = Callable[["Bench", str], Coroutine[Any, Any, Run]]
+type Factory = Callable[[], AnyMiddleware] | AnyMiddleware
+type Scenario = Callable[["Bench", str], Coroutine[Any, Any, Run]]
 
 MODES = ("invoke", "ainvoke")
 TOPIC, OTHER_TOPIC = "walnuts", "quinces"

@@ -25,7 +25,7 @@ class Row:
     text: str
     kind: str
     note: str
-    children: Sequence["Row"]
+    children: Sequence[Row]
 
     @property
     def note_lines(self) -> list[str]:
@@ -38,7 +38,7 @@ class Row:
         inside = sum(child.height + _PADDING for child in self.children) - _PADDING
         return max(_BOX + _LINE * len(self.note_lines), inside)
 
-    def walk(self) -> Iterator["Row"]:
+    def walk(self) -> Iterator[Row]:
         """Yield this row, then all that are inside it."""
         yield self
         for child in self.children:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from functools import wraps
 from math import inf
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse
 from langgraph.types import Command
 
 from langchain_middlewares._core.hooks import NODE_HOOKS, WRAP_HOOKS, Hook
 
-AnyMiddleware: TypeAlias = AgentMiddleware[Any, Any, Any]
+type AnyMiddleware = AgentMiddleware[Any, Any, Any]
 
 
 @dataclass(eq=False)
@@ -28,7 +28,7 @@ class Span:
     error: BaseException | None = None
     began: float = field(default_factory=perf_counter)
     ended: float = inf
-    children: list["Span"] = field(default_factory=list, repr=False)
+    children: list[Span] = field(default_factory=list, repr=False)
 
     @property
     def label(self) -> str:
@@ -46,7 +46,7 @@ class Span:
                 update |= values
         return update
 
-    def walk(self) -> Iterator["Span"]:
+    def walk(self) -> Iterator[Span]:
         """Yield this span, then all that ran inside it."""
         yield self
         for child in self.children:

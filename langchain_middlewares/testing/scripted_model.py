@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
@@ -40,7 +40,7 @@ class ModelCall:
         return "\n".join(message.text for message in self.messages)
 
 
-Reply: TypeAlias = (
+type Reply = (
     "str | AIMessage | ToolCall | list[ToolCall] | BaseException | Callable[[ModelCall], Reply]"
 )
 

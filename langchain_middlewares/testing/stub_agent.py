@@ -77,7 +77,7 @@ class Run(Recorder):
     declared: Declarations
     script: Script
     mode: str
-    before_call: Callable[["Run", Any, IO], Awaitable[None]] | None = None
+    before_call: Callable[[Run, Any, IO], Awaitable[None]] | None = None
     successor: Callable[[], AnyMiddleware] | None = None
 
     agent: Any = None
@@ -99,7 +99,7 @@ class Run(Recorder):
             "recursion_limit": _STEPS_A_ROUND * (len(self.script.rounds) + 1),
         }
 
-    async def play(self) -> "Run":
+    async def play(self) -> Run:
         """Run to the end, answering interrupts on the way. A failure is kept in `error`."""
         try:
             self._build()

@@ -36,7 +36,7 @@ def _as_written(form: Hook) -> Any:
 def _returned_dicts(function: Any) -> Iterator[ast.Dict]:
     try:
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
-    except (OSError, SyntaxError, TypeError, ValueError):
+    except OSError, SyntaxError, TypeError, ValueError:
         return  # No source to read: the runs are the only evidence.
     if isinstance(definition, ast.FunctionDef | ast.AsyncFunctionDef):
         yield from _dicts_in(definition, returned=False)
