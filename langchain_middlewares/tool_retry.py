@@ -14,9 +14,10 @@ from langchain_middlewares._core.approvals import (
     watching_approvals,
 )
 from langchain_middlewares._core.credentials import without_credentials
-from langchain_middlewares._core.failures import ErrorFilter, is_transient
+from langchain_middlewares._core.failures import ErrorFilter
 from langchain_middlewares._core.history import map_results, tool_error
 from langchain_middlewares._core.privacy import conceal
+from langchain_middlewares._core.providers.errors import is_transient
 from langchain_middlewares._core.retrying import Failure, OnFailure, Retrying
 from langchain_middlewares._core.tool_names import NameCheck, names_option
 from langchain_middlewares._core.usage import with_spend

@@ -21,12 +21,6 @@ _UNCLEARED = "uncleared_messages"
 _schemas: Memo[SystemMessage] = Memo()
 
 
-def window_of(model: object) -> int | None:
-    """Return the input tokens that `model` accepts, if its profile says."""
-    window = (getattr(model, "profile", None) or {}).get("max_input_tokens")
-    return window if isinstance(window, int) and window > 0 else None
-
-
 def note_uncleared(request: ModelRequest[Any]) -> None:
     """Before clearing more, keep the history that the provider's last count was of."""
     notes(request.state).setdefault(_UNCLEARED, request.messages)

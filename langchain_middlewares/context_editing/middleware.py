@@ -18,13 +18,14 @@ from langchain_middlewares._core.context import (
     edited,
     is_worthwhile,
 )
-from langchain_middlewares._core.failures import is_overflow
-from langchain_middlewares._core.gauge import Gauge, note_uncleared, window_of
+from langchain_middlewares._core.gauge import Gauge, note_uncleared
 from langchain_middlewares._core.history import with_valid_history
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice
 from langchain_middlewares._core.privacy import conceal
+from langchain_middlewares._core.providers.errors import is_overflow
+from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.stack import State, members, merge, notes, with_update
 from langchain_middlewares._core.tool_names import NameCheck, all_tools
 from langchain_middlewares.base import ModelHandler

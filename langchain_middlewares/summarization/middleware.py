@@ -20,13 +20,15 @@ from langchain_middlewares._core.context import (
     PlanKeeper,
     with_inner_edits,
 )
-from langchain_middlewares._core.failures import MisconfiguredError, is_overflow, must_propagate
-from langchain_middlewares._core.gauge import Gauge, window_of
+from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
+from langchain_middlewares._core.gauge import Gauge
 from langchain_middlewares._core.history import with_valid_history
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_count
 from langchain_middlewares._core.privacy import conceal
+from langchain_middlewares._core.providers.errors import is_overflow
+from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.side_calls import resolve_model
 from langchain_middlewares._core.stack import StackMember, members, merge, notes, with_update
 from langchain_middlewares.base import ModelHandler

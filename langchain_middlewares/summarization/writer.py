@@ -12,14 +12,10 @@ from langchain_core.runnables import Runnable, RunnableLambda
 
 from langchain_middlewares._core.bridge import run_async_hook
 from langchain_middlewares._core.content import plain_text
-from langchain_middlewares._core.failures import (
-    GuardError,
-    is_overflow,
-    is_transient,
-    must_propagate,
-)
-from langchain_middlewares._core.gauge import window_of
+from langchain_middlewares._core.failures import GuardError, must_propagate
 from langchain_middlewares._core.io import IO
+from langchain_middlewares._core.providers.errors import is_overflow, is_transient
+from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.side_calls import SOURCE_KEY, ask, resolve_model
 from langchain_middlewares._core.stack import State
 from langchain_middlewares._core.tokens import count_messages
