@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import AnyUrl, BaseModel
 
 from langchain_middlewares.pii.errors import MAX_DEPTH, PIIScanError
-from langchain_middlewares.pii.text import compiled
+from langchain_middlewares.pii.finding.text import compiled
 
 type Change = Callable[[str], str]
 

@@ -22,8 +22,8 @@ from langchain_middlewares._core.options import check_number
 from langchain_middlewares._core.privacy import PrivacyGuard
 from langchain_middlewares._core.stack import State, members
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
-from langchain_middlewares.pii import presidio, tools
-from langchain_middlewares.pii.detection import Detector
+from langchain_middlewares.pii import tools
+from langchain_middlewares.pii.finding.detector import Detector
 from langchain_middlewares.pii.guarded import guarded
 from langchain_middlewares.pii.model_calls import cleaned, presented
 from langchain_middlewares.pii.pseudonyms import PseudonymState
@@ -198,10 +198,9 @@ class PIIMiddleware(PrivacyGuard):
         request = guarded(screen, await cleaned(screen, request, io, reader))
         if reader != "first" or not (screen.vault or screen.covers("output")):
             return await handler(request)
-        team = self._team(request.state)
-        checks_output = any(m.apply_to_output and m._detector.uses_presidio for m in team)
-        if checks_output and io is SUSPENDING and not presidio.is_loaded():
-            await io.offload(presidio.load)  # Tokens are rewritten on the event loop.
+        for member in self._team(request.state):
+            if member.apply_to_output and io is SUSPENDING and not member._detector.is_quick:
+                await io.offload(member._detector.load)  # Tokens are rewritten on the event loop.
         present = screen.rewriter("output", counted=False).present
         with relayed(present, arguments=request.response_format is not None):
             response = await handler(request)

@@ -19,9 +19,9 @@ from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.message import push_message
 
 from langchain_middlewares._core.stack import State, notes
-from langchain_middlewares.pii.detection import identity, match_at
+from langchain_middlewares.pii.finding.detector import identity, match_at
+from langchain_middlewares.pii.finding.text import compiled
 from langchain_middlewares.pii.stream import configured
-from langchain_middlewares.pii.text import compiled
 
 STATE_KEY = "pii_pseudonyms"
 

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 from langchain.agents.middleware import PIIMatch
 
-from langchain_middlewares.pii.detection import (
+from langchain_middlewares.pii.errors import blocked
+from langchain_middlewares.pii.finding.detector import (
     LONGEST_UNKNOWN_VALUE,
     Detector,
     merged,
     unfinished_from,
 )
-from langchain_middlewares.pii.errors import blocked
+from langchain_middlewares.pii.finding.text import MARKER, compiled
 from langchain_middlewares.pii.pseudonyms import Vault
-from langchain_middlewares.pii.text import MARKER, compiled
 
 type Edit = tuple[int, int, str]
 

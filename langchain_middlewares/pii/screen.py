@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from langchain_core.messages import BaseMessage
 from langchain_middlewares._core import log
 from langchain_middlewares._core.io import IO
 from langchain_middlewares._core.stack import State
-from langchain_middlewares.pii import presidio, reading
+from langchain_middlewares.pii import reading
 from langchain_middlewares.pii.content import (
     Change,
     in_data,
@@ -167,9 +166,9 @@ class Screen:
 
     async def run[T](self, io: IO, work: Callable[[], T], messages: Sequence[BaseMessage]) -> T:
         """Do the work of reading `messages`, on a thread unless it is sure to be brief."""
-        if not any(policy.is_opaque for policy in self._policies) and _is_brief(messages):
-            with suppress(presidio.NotLoadedError), presidio.without_loading():
-                return work()
+        is_quick = all(p.detector.is_quick and not p.is_opaque for p in self._policies)
+        if is_quick and _is_brief(messages):
+            return work()
         return await io.offload(work)
 
     def reveal[T](self, value: T) -> T:

@@ -8,9 +8,9 @@ from typing import Any
 from langchain.agents.middleware import PIIMatch
 
 from langchain_middlewares._core.options import check_choice
-from langchain_middlewares.pii.detection import DEFAULT_TYPES, builtin_name
-from langchain_middlewares.pii.numbers import digits_of
-from langchain_middlewares.pii.text import Text
+from langchain_middlewares.pii.finding.detector import DEFAULT_TYPES, builtin_name
+from langchain_middlewares.pii.finding.numbers import digits_of
+from langchain_middlewares.pii.finding.text import Text
 
 STRATEGIES = ("block", "redact", "mask", "hash", "pseudonymize")
 

@@ -16,7 +16,7 @@ from langgraph.graph.message import push_message
 
 from langchain_middlewares._core.side_calls import SOURCE_KEY
 from langchain_middlewares.pii.content import ARGUMENT_KEYS, in_data, is_protocol, without_tokens
-from langchain_middlewares.pii.text import Text
+from langchain_middlewares.pii.finding.text import Text
 
 _LONG_CONTEXT = 500
 _LONG_WAIT = 512

@@ -416,7 +416,7 @@ def test_a_models_own_words_block_no_later_turn(run):
 
 
 def test_oversize_and_overdeep_content_is_refused_and_the_thread_lives(run, monkeypatch):
-    monkeypatch.setattr("langchain_middlewares.pii.detection.MAX_CHARACTERS", 1000)
+    monkeypatch.setattr("langchain_middlewares.pii.finding.detector.MAX_CHARACTERS", 1000)
 
     @tool
     def dump() -> str:

@@ -6,7 +6,7 @@ import unicodedata
 from bisect import bisect_right
 from functools import cache, cached_property
 
-from langchain_middlewares.pii.tables import LONGEST_ROW, Tables
+from langchain_middlewares.pii.finding.tables import LONGEST_ROW, Tables
 
 type Span = tuple[int, int]
 

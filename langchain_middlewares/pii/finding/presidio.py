@@ -4,42 +4,23 @@ import importlib.util
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from langchain_middlewares.pii.errors import PIIScanError
-from langchain_middlewares.pii.text import Span, Text, compiled
+from langchain_middlewares.pii.finding.text import Span, Text, compiled
 
 type Finder = Callable[[Text], Iterable[Span]]
 
 _WINDOW, _MARGIN = 4000, 500
 _CONTEXT_BONUS = 0.35  # What Presidio's own engine adds for a context word.
 _UNSPACED = "[\u0e00-\u0eff\u1000-\u11ff\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]"
-_must_be_quick = ContextVar("must_be_quick", default=False)
-
-
-class NotLoadedError(Exception):
-    """Work that had to be quick met its first need for Presidio."""
-
-
-@contextmanager
-def without_loading() -> Iterator[None]:
-    """Raise `NotLoadedError` inside, rather than hold up an event loop with the import."""
-    token = _must_be_quick.set(True)
-    try:
-        yield
-    finally:
-        _must_be_quick.reset(token)
 
 
 @cache
 def load() -> Any:
     """Import Presidio's recognizers. This takes seconds."""
-    if _must_be_quick.get():
-        raise NotLoadedError
     from presidio_analyzer import predefined_recognizers
 
     return predefined_recognizers

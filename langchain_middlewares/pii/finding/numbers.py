@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from langchain_middlewares.pii.presidio import is_valid, recognizer
-from langchain_middlewares.pii.text import IN_NUMBER, Span, Text, compiled, word_start
+from langchain_middlewares.pii.finding.presidio import is_valid, recognizer
+from langchain_middlewares.pii.finding.text import IN_NUMBER, Span, Text, compiled, word_start
 
 NUMBER_SHAPE = rf"\d{IN_NUMBER}*"
 _START = word_start("ssn rrn frn brn")

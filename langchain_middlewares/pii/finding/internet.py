@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Iterator
 
-from langchain_middlewares.pii.text import JOINER, Span, Text, compiled, word_start
+from langchain_middlewares.pii.finding.text import JOINER, Span, Text, compiled, word_start
 
 # Latin, Greek and Cyrillic: scripts that put a space between an address and the next word.
 _LETTER = "A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0300-\u052f\u1e00-\u1eff"

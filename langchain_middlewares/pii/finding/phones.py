@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from langchain_middlewares.pii.numbers import digits_of
-from langchain_middlewares.pii.presidio import recognizer
-from langchain_middlewares.pii.text import IN_NUMBER, Span, Text, compiled, word_start
+from langchain_middlewares.pii.finding.numbers import digits_of
+from langchain_middlewares.pii.finding.presidio import recognizer
+from langchain_middlewares.pii.finding.text import IN_NUMBER, Span, Text, compiled, word_start
 
 _EXTENSION = r"(?: ?(?:x|ext\.? ?)\d{1,6})?"
 _START = (

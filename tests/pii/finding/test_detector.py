@@ -10,8 +10,8 @@ import pytest
 
 from benchmarks.pii_accuracy import ours, score
 from langchain_middlewares.pii import PIIMiddleware, PIIScanError
-from langchain_middlewares.pii.detection import FORMATS
-from tests.pii.documents import DOCUMENTS, unmarked
+from langchain_middlewares.pii.finding.detector import FORMATS
+from tests.pii.finding.documents import DOCUMENTS, unmarked
 from tests.pii.samples import GLUED, VALUES
 
 detect = PIIMiddleware(list(FORMATS)).detector
@@ -167,7 +167,7 @@ def test_a_value_is_found_beside_base64():
 
 
 def test_a_pattern_that_times_out_refuses(monkeypatch):
-    monkeypatch.setattr("langchain_middlewares.pii.detection._PATTERN_SECONDS", 0.05)
+    monkeypatch.setattr("langchain_middlewares.pii.finding.detector._PATTERN_SECONDS", 0.05)
     with pytest.raises(PIIScanError, match="timed out"):
         PIIMiddleware("code", detector=r"(a|aa)+$").detector("a" * 60 + "!")
 

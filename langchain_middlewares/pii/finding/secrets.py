@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from langchain_middlewares.pii.text import Span, Text, compiled
+from langchain_middlewares.pii.finding.text import Span, Text, compiled
 
 _KEY_KIND = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _PRIVATE_KEY = (

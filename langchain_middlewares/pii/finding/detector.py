@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from langchain.agents.middleware import PIIMatch
 
-from langchain_middlewares.pii import addresses, credentials, numbers, phones, presidio
 from langchain_middlewares.pii.errors import MAX_CHARACTERS, PIIScanError
-from langchain_middlewares.pii.text import UNFINISHED_ESCAPE, Text, compiled
+from langchain_middlewares.pii.finding import internet, numbers, phones, presidio, secrets
+from langchain_middlewares.pii.finding.text import UNFINISHED_ESCAPE, Text, compiled
 
 LONGEST_UNKNOWN_VALUE = 128
 """How much of a stream is held back for a detector whose values have no known shape."""
@@ -28,11 +28,11 @@ class Format(NamedTuple):
 
 # Of two types that claim the same span, the earlier wins.
 FORMATS = {
-    "secret": Format(credentials.secrets, credentials.SECRET_SHAPE, uses_presidio=False),
-    "email": Format(addresses.emails, addresses.EMAIL_SHAPE, uses_presidio=False),
-    "ip": Format(addresses.ip_addresses, addresses.HEX_SHAPE, uses_presidio=False),
-    "mac_address": Format(addresses.mac_addresses, addresses.HEX_SHAPE, uses_presidio=False),
-    "url": Format(addresses.urls, addresses.URL_SHAPE, uses_presidio=False),
+    "secret": Format(secrets.secrets, secrets.SECRET_SHAPE, uses_presidio=False),
+    "email": Format(internet.emails, internet.EMAIL_SHAPE, uses_presidio=False),
+    "ip": Format(internet.ip_addresses, internet.HEX_SHAPE, uses_presidio=False),
+    "mac_address": Format(internet.mac_addresses, internet.HEX_SHAPE, uses_presidio=False),
+    "url": Format(internet.urls, internet.URL_SHAPE, uses_presidio=False),
     "iban": Format(numbers.ibans, numbers.IBAN_SHAPE),
     "kr_rrn": Format(numbers.kr_rrns, numbers.REGISTRATION_SHAPE),
     "kr_frn": Format(numbers.kr_frns, numbers.REGISTRATION_SHAPE),
@@ -139,7 +139,17 @@ class Detector:
         shapes = dict.fromkeys(form.shape for _, form in self._formats)
         self._shape = "|".join(filter(None, shapes))
         self.is_opaque = callable(custom) or None in shapes
-        self.uses_presidio = any(form.uses_presidio for _, form in self._formats)
+        self._uses_presidio = any(form.uses_presidio for _, form in self._formats)
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether a short text may be read on an event loop: no model, and no slow import."""
+        return not self.is_opaque and (presidio.is_loaded() or not self._uses_presidio)
+
+    def load(self) -> None:
+        """Import now what a later text may need. This can take seconds."""
+        if self._uses_presidio:
+            presidio.load()
 
     def __call__(self, raw: str) -> list[PIIMatch]:
         """Return the matches in order, with no overlaps."""

@@ -1,0 +1,1 @@
+"""Find personal data and secrets in text. Nothing here knows of messages or of state."""
