@@ -1,8 +1,11 @@
 from itertools import count, cycle
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages.content import create_text_block
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool, tool
+from pydantic import BaseModel
 
 from langchain_middlewares import (
     HumanInTheLoopMiddleware,
@@ -108,3 +111,118 @@ def test_the_random_ids_of_content_blocks_hide_no_loop(run, shop):
 
     model = ScriptedModel([tool_call("search")] * 5)
     assert stopped_by(run(shop.agent(model, LoopDetectionMiddleware(), tools=[search]), "go"))
+
+
+def rounds_run(run, call, result, *, rounds=12, **options):
+    """Play `call(n)` and `result(n)` for each round, and count those that ran."""
+    numbers = count()
+
+    def answer(**_):
+        return result(next(numbers))
+
+    calls = [call(n) for n in range(rounds)]
+    schema = {"type": "object", "properties": {}}
+    tools = [
+        StructuredTool(name=name, description="A tool.", args_schema=schema, func=answer)
+        for name in {item["name"] for item in calls}
+    ]
+    middleware = [LoopDetectionMiddleware(**options)]
+    run(create_agent(ScriptedModel([*calls, "done"]), tools, middleware=middleware), "go")
+    return next(numbers)
+
+
+def bash(command, **more):
+    return tool_call("bash", command=command, **more)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda n: f"1 failed in 0.3{n}s",
+        lambda n: f" 1 failed in {8 + n}.31s ".center(80, "="),
+        lambda n: f"real\t{n}m3.{n}s\nTime: {n} ms, {n}.5 it/s, took {n} seconds",
+        lambda n: f"2027-01-05T09:52:{n:02}.{n}Z refused\n-rw- 0 Jan  5 09:{n:02} log",
+        lambda n: {"status": "queued", "timestamp": 1799142751 + n, "elapsed_ms": n * 7},
+        lambda n: f"테스트 1개 실패 ({n}.2초), 오전 9시 {n}분 {n}초에 확인",
+        lambda n: f"/tmp/pytest-of-me/pytest-{n}/a: <Order object at 0x7f3a5c1{n:05}>",
+        lambda n: [create_text_block(f"failed in {n}ms")],
+        lambda n: f"started {n}s ago\n" + "a line\n" * 20_000 + f"failed in {9 + n}s",
+    ],
+)
+def test_timings_hide_no_loop(run, result):
+    assert rounds_run(run, lambda _: bash("pytest"), result) == 5
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{}% done in 3s",
+        "[09:00:01] {}/50 steps",
+        "{} sent, retried {} times",
+        '{{"rows": {}, "elapsed": 1}}',
+        "ETA {}s",
+        "eta: 00:00:1{}",
+        "{} seconds remaining",
+        "{}초 남음",
+        "{}건 처리",
+        "climbed {}m",
+    ],
+)
+def test_a_number_that_advances_is_progress(run, text):
+    assert rounds_run(run, lambda _: bash("status"), lambda n: text.format(n, n), rounds=8) == 8
+
+
+@pytest.mark.parametrize(
+    ("call", "ran"),
+    [
+        (lambda n: bash("pytest", description=f"Try {n}"), 5),
+        (lambda n: tool_call("search", query="x", explanation=f"Try {n}"), 5),
+        (lambda n: tool_call("add_task", project="a", description=f"Task {n}"), 12),
+        (lambda n: tool_call("logs", since=f"09:00:{n:02}"), 12),
+    ],
+)
+def test_only_remarks_are_left_out_of_a_call(run, call, ran):
+    assert rounds_run(run, call, lambda _: "ok") == ran
+
+
+@pytest.mark.parametrize(
+    ("call", "ran"),
+    [
+        (lambda _: bash("sleep 2; cat log"), 10),
+        (lambda n: bash(f"cd app && sleep {n + 0.5} && cat log"), 10),
+        (lambda _: bash("python -c 'import time; time.sleep(5)'; cat log"), 10),
+        (lambda n: bash("cat log" if n % 2 else "sleep 30"), 10),
+        (lambda n: tool_call("status") if n % 2 else tool_call("wait", seconds=5), 10),
+        (lambda _: tool_call("status", wait=30), 10),
+        (lambda _: bash("sleep 0; cat log"), 5),
+        (lambda _: bash("grep 'sleep 2' run.sh"), 5),
+        (lambda _: tool_call("write", text="sleep 2"), 5),
+        (lambda _: tool_call("waitlist"), 5),
+    ],
+)
+def test_waiting_has_a_bound_of_its_own(run, call, ran):
+    assert rounds_run(run, call, lambda _: "", max_waits=8) == ran
+
+
+def test_waiting_is_no_loop_by_default(run):
+    assert rounds_run(run, lambda _: bash("sleep 2; cat log"), lambda _: "", rounds=20) == 20
+
+
+class Rating(BaseModel):
+    stars: int
+
+
+@pytest.mark.parametrize("with_tools", [False, True])
+@pytest.mark.parametrize(
+    "response_format", [Rating, ToolStrategy(Rating), ToolStrategy(Rating, handle_errors="No.")]
+)
+def test_invalid_structured_output_that_varies_is_a_loop(run, shop, response_format, with_tools):
+    model = ScriptedModel([tool_call("Rating", stars="many" * n) for n in range(1, 9)])
+    agent = create_agent(
+        model,
+        shop.tools if with_tools else [],
+        response_format=response_format,
+        middleware=[LoopDetectionMiddleware()],
+    )
+    assert stopped_by(run(agent, "go"))
+    assert nudged(model) == [False] * 3 + [True] * 2

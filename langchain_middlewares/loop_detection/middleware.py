@@ -1,9 +1,7 @@
-"""Noticing an agent that goes round in circles."""
+"""The middleware that nudges a looping agent, and then stops it."""
 
-import hashlib
-import json
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NotRequired, TypeGuard
+from typing import Annotated, Any, Literal, NotRequired
 
 from langchain.agents.middleware import (
     AgentState,
@@ -13,7 +11,7 @@ from langchain.agents.middleware import (
     ToolCallRequest,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import LC_AUTO_PREFIX, ToolCall, ToolMessage
+from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 
@@ -25,6 +23,7 @@ from langchain_middlewares._core.options import check_choice, check_count, check
 from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, names_option
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
+from langchain_middlewares.loop_detection import comparison
 
 _KEY = "loop_detection"
 _NUDGE = (
@@ -49,7 +48,8 @@ class LoopDetectionMiddleware(StackMember):
         repeats: Identical rounds in a row that earn a nudge. A longer cycle earns one when it has
             gone round twice and spans this many rounds. Two more rounds end the run.
         max_cycle: The longest cycle to look for, in rounds.
-        ignore_tools: Tools that may repeat freely, such as one that waits.
+        max_waits: What `repeats` is for a cycle that waits, such as `sleep 5; cat log`.
+        ignore_tools: Tools that may repeat freely.
         nudge: What the model is told.
         exit_behavior: `"end"` adds a closing message, `"error"` raises `LoopDetectedError`, and
             `"answer"` has the model answer without tools.
@@ -63,6 +63,7 @@ class LoopDetectionMiddleware(StackMember):
         *,
         repeats: int = 3,
         max_cycle: int = 4,
+        max_waits: int = 60,
         ignore_tools: Sequence[BaseTool | str] = (),
         nudge: str = _NUDGE,
         exit_behavior: Literal["end", "error", "answer"] = "end",
@@ -71,11 +72,13 @@ class LoopDetectionMiddleware(StackMember):
         super().__init__()
         check_count("repeats", repeats, 2)
         check_count("max_cycle", max_cycle, 1)
+        check_count("max_waits", max_waits, 2)
         check_text("nudge", nudge)
         check_text("message", message)
         check_choice("exit_behavior", exit_behavior, ("end", "error", "answer"))
         self.repeats = repeats
         self.max_cycle = max_cycle
+        self.max_waits = max_waits
         self.ignore_tools = names_option("ignore_tools", ignore_tools)
         self.nudge = nudge
         self.exit_behavior = exit_behavior
@@ -83,12 +86,12 @@ class LoopDetectionMiddleware(StackMember):
         self._check_names = NameCheck(self.name, "ignore_tools", self.ignore_tools)
 
     def fingerprint(self, call: ToolCall, result: ToolMessage) -> str:
-        """Return text that is equal for calls that are the same. Override it to drop timestamps."""
-        content = result.content
-        if isinstance(content, list):  # LangChain gives each new content block a random id.
-            content = [{**b, "id": None} if _is_block(b) else b for b in content]
-        text = json.dumps([call["name"], call["args"], content], sort_keys=True, default=str)
-        return text.replace(f"id {call['id']}", "")  # A rejection quotes the call's id.
+        """Return text that is equal for calls that are the same. Override it to drop noise."""
+        return comparison.fingerprint(call, result)
+
+    def is_waiting(self, call: ToolCall, result: ToolMessage) -> bool:
+        """Whether a call waits for something. Override it to name your own polling tools."""
+        return comparison.is_waiting(call, result)
 
     def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """Start afresh: a user may ask for the same thing again."""
@@ -101,8 +104,13 @@ class LoopDetectionMiddleware(StackMember):
         """Add the last round to the record, and act on a repeat."""
         self._check_names(all_tools(request))
         request = with_valid_history(request)
-        memory = self._remember(request.state)
-        excess = self._rounds_past_nudge(memory["recent"])
+        memory = self._remember(request)
+        excess = comparison.rounds_past_limit(
+            memory["recent"],
+            repeats=self.repeats,
+            max_waits=self.max_waits,
+            max_cycle=self.max_cycle,
+        )
         if excess < 0:
             response = await handler(request)
         elif excess < _GRACE:
@@ -126,32 +134,25 @@ class LoopDetectionMiddleware(StackMember):
         """Do nothing. With a tool hook, even an agent with no tools ends on a plain message."""
         return await handler(request)
 
-    def _remember(self, state: State) -> dict[str, Any]:
+    def _remember(self, request: ModelRequest[Any]) -> dict[str, Any]:
         """Digests live in state, because a summary may remove the rounds themselves."""
+        state: State = request.state
         memory = {"seen": None, "recent": [], "stops": 0, **state.get(_KEY, {})}
         message, results = next(rounds(state["messages"]), (None, {}))
         if message is None or message.id == memory["seen"]:
             return memory
-        prints = sorted(
-            self.fingerprint(call, results[call["id"]])
-            for call in message.tool_calls
-            if call["id"] in results and call["name"] not in self.ignore_tools
-        )
+        prints = [comparison.INVALID_OUTPUT for _ in message.invalid_tool_calls]
+        waited = False
+        for call in message.tool_calls:
+            result = results.get(call["id"])
+            if result is None or call["name"] in self.ignore_tools:
+                continue
+            if comparison.is_invalid_output(result, request.response_format):
+                prints.append(comparison.INVALID_OUTPUT)
+            else:
+                prints.append(self.fingerprint(call, result))
+                waited = waited or self.is_waiting(call, result)
         if prints:
-            digest = hashlib.blake2b(json.dumps(prints).encode(), digest_size=8).hexdigest()
-            needed = max(self.repeats, 2 * self.max_cycle) + _GRACE
-            memory["recent"] = [*memory["recent"], digest][-needed:]
+            latest = comparison.digest(prints, waited=waited)
+            memory["recent"] = comparison.extended(memory["recent"], latest, self.max_cycle)
         return {**memory, "seen": message.id}
-
-    def _rounds_past_nudge(self, recent: list[str]) -> int:
-        excess = -1
-        for cycle in range(1, self.max_cycle + 1):
-            span = cycle
-            while span < len(recent) and recent[-span - 1] == recent[-span - 1 + cycle]:
-                span += 1
-            excess = max(excess, span - max(self.repeats, 2 * cycle))
-        return excess
-
-
-def _is_block(item: object) -> TypeGuard[dict[str, Any]]:
-    return isinstance(item, dict) and str(item.get("id")).startswith(LC_AUTO_PREFIX)
