@@ -19,7 +19,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 import langchain_middlewares as ours
-from langchain_middlewares._core.content import to_json
+from langchain_middlewares._core.record.content import to_json
 from langchain_middlewares.testing import ScriptedModel, tool_call
 
 ROUNDS, TOOLS, TOOLS_A_TURN, ROUNDS_A_PLAN = 200, 100, 8, 10

@@ -8,7 +8,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.messages.utils import count_tokens_approximately
 
 from benchmarks.tables import header, row
-from langchain_middlewares._core.tokens import count_messages, estimate
+from langchain_middlewares._core.view.tokens import count_messages, estimate
 from tests._core.token_samples import token_samples
 
 

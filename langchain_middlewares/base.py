@@ -9,8 +9,8 @@ from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
-from langchain_middlewares._core.hooks import complete_hooks
-from langchain_middlewares._core.io import IO
+from langchain_middlewares._core.hooks.io import IO
+from langchain_middlewares._core.hooks.pairing import complete_hooks
 
 __all__ = ["IO", "AgentMiddleware", "ModelHandler", "ToolHandler", "ToolResult"]
 

@@ -18,7 +18,7 @@ from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from langchain_middlewares._core.hooks import NODE_HOOKS, Hook
+from langchain_middlewares._core.hooks.pairing import NODE_HOOKS, Hook
 from langchain_middlewares.base import AgentMiddleware, ModelHandler, ToolHandler, ToolResult
 
 __all__ = [

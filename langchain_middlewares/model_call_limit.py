@@ -7,11 +7,15 @@ from langchain.agents.middleware.model_call_limit import ModelCallLimitExceededE
 from langchain.agents.middleware.types import PrivateStateAttr
 from langgraph.runtime import Runtime
 
-from langchain_middlewares._core.history import current_turn, with_valid_history
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_limits, check_text
+from langchain_middlewares._core.record.history import current_turn, with_valid_history
+from langchain_middlewares._core.record.stopping import (
+    as_last_answer,
+    for_last_answer,
+    stop_message,
+)
 from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
-from langchain_middlewares._core.stopping import as_last_answer, for_last_answer, stop_message
 from langchain_middlewares.base import IO, ModelHandler
 
 _THREAD = "thread_model_call_count"

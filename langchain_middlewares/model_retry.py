@@ -4,13 +4,13 @@ from typing import Any
 
 from langchain.agents.middleware import ModelCallResult, ModelRequest, ModelResponse
 
+from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.failures import FAILURE_NOTE, ErrorFilter
-from langchain_middlewares._core.history import current_turn, with_valid_history
-from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares._core.providers.errors import is_transient
+from langchain_middlewares._core.record.history import current_turn, with_valid_history
+from langchain_middlewares._core.record.stopping import STOPPED_BY, stop_message
 from langchain_middlewares._core.retrying import Failure, OnFailure, Retrying
 from langchain_middlewares._core.stack import notes, with_update
-from langchain_middlewares._core.stopping import STOPPED_BY, stop_message
 from langchain_middlewares._core.usage import SPEND_KEY
 from langchain_middlewares.base import IO, ModelHandler
 

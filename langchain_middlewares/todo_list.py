@@ -10,19 +10,19 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_core.tools import StructuredTool
 from langgraph.types import Command
 
-from langchain_middlewares._core.context import (
+from langchain_middlewares._core.boundary.privacy import conceal
+from langchain_middlewares._core.boundary.side_calls import SOURCE_KEY
+from langchain_middlewares._core.hooks.io import IO
+from langchain_middlewares._core.log import record
+from langchain_middlewares._core.options import check_text
+from langchain_middlewares._core.record.history import rounds, tool_error, with_valid_history
+from langchain_middlewares._core.stack import State
+from langchain_middlewares._core.view.context import (
     EDITED,
     PLAN,
     PlanKeeper,
     fingerprint,
 )
-from langchain_middlewares._core.history import rounds, tool_error, with_valid_history
-from langchain_middlewares._core.io import IO
-from langchain_middlewares._core.log import record
-from langchain_middlewares._core.options import check_text
-from langchain_middlewares._core.privacy import conceal
-from langchain_middlewares._core.side_calls import SOURCE_KEY
-from langchain_middlewares._core.stack import State
 from langchain_middlewares.base import ModelHandler, ToolResult
 
 __all__ = ["PlanningState", "Todo", "TodoListMiddleware"]

@@ -7,17 +7,17 @@ from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
-from langchain_middlewares._core.approvals import (
+from langchain_middlewares._core.boundary.approvals import (
     allow_repeats,
     as_reviewed,
     may_repeat,
     watching_approvals,
 )
+from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.credentials import without_credentials
 from langchain_middlewares._core.failures import ErrorFilter
-from langchain_middlewares._core.history import map_results, tool_error
-from langchain_middlewares._core.privacy import conceal
 from langchain_middlewares._core.providers.errors import is_transient
+from langchain_middlewares._core.record.history import map_results, tool_error
 from langchain_middlewares._core.retrying import Failure, OnFailure, Retrying
 from langchain_middlewares._core.tool_names import NameCheck, names_option
 from langchain_middlewares._core.usage import with_spend

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from langchain_middlewares._core import io
+from langchain_middlewares._core.hooks import io
 from tests import servers
 from tests.openai_server import OpenAIServer
 from tests.support import Runner, Shop

@@ -8,8 +8,8 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.tools import tool
 
-from langchain_middlewares._core.content import to_json
-from langchain_middlewares._core.tokens import count_messages
+from langchain_middlewares._core.record.content import to_json
+from langchain_middlewares._core.view.tokens import count_messages
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.support import assert_valid_history
 

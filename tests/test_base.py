@@ -17,7 +17,7 @@ from langgraph.config import get_stream_writer
 from langgraph.types import Command, interrupt
 
 from langchain_middlewares import AgentMiddleware
-from langchain_middlewares._core.bridge import in_thread
+from langchain_middlewares._core.hooks.bridge import in_thread
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.support import tool_results
 

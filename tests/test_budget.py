@@ -27,7 +27,7 @@ from langchain_middlewares import (
     SummarizationMiddleware,
     ToolRetryMiddleware,
 )
-from langchain_middlewares._core.tokens import count_messages
+from langchain_middlewares._core.view.tokens import count_messages
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests import servers
 from tests.support import assert_valid_history, decide, loop_nodes, node_hook, stopped_by

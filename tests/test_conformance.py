@@ -8,7 +8,7 @@ from langchain.agents import create_agent
 from langchain_core.tools import tool
 
 import langchain_middlewares as lm
-from langchain_middlewares._core.hooks import NODE_HOOKS, WRAP_HOOKS
+from langchain_middlewares._core.hooks.pairing import NODE_HOOKS, WRAP_HOOKS
 from langchain_middlewares.testing import MiddlewareConformance, ScriptedModel, tool_call
 
 HERE = Path(__file__).parent / "testing"

@@ -7,7 +7,7 @@ from typing import Literal
 
 from langchain_middlewares._core.credentials import without_credentials
 from langchain_middlewares._core.failures import ErrorFilter, error_filter, must_propagate
-from langchain_middlewares._core.io import IO
+from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_number
 from langchain_middlewares._core.providers.errors import retry_after, status_of

@@ -15,7 +15,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
-from langchain_middlewares._core.history import map_results
+from langchain_middlewares._core.record.history import map_results
 from langchain_middlewares._core.stack import StackMember, State, members, notes
 from langchain_middlewares.base import IO, ToolResult
 

@@ -16,13 +16,12 @@ from langchain_core.messages.ai import UsageMetadata
 from langgraph.runtime import Runtime, get_runtime
 from langgraph.types import Command
 
-from langchain_middlewares._core import stopping
 from langchain_middlewares._core.failures import GuardError, MisconfiguredError
-from langchain_middlewares._core.history import last_ai_id, with_valid_history
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_number, check_text
+from langchain_middlewares._core.record import stopping
+from langchain_middlewares._core.record.history import last_ai_id, with_valid_history
 from langchain_middlewares._core.stack import State, check_alone, members, notes, with_update
-from langchain_middlewares._core.tokens import count_messages
 from langchain_middlewares._core.usage import (
     SPEND_KEY,
     Accountant,
@@ -31,6 +30,7 @@ from langchain_middlewares._core.usage import (
     metered,
     with_spend,
 )
+from langchain_middlewares._core.view.tokens import count_messages
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.budget.prices import Price, PriceList
 from langchain_middlewares.budget.quota import Quota

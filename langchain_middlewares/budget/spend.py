@@ -6,7 +6,7 @@ from typing import Annotated, Any, NotRequired, TypedDict
 from langchain.agents.middleware import AgentState
 from langchain.agents.middleware.types import OmitFromInput, PrivateStateAttr
 
-from langchain_middlewares._core.history import rounds
+from langchain_middlewares._core.record.history import rounds
 from langchain_middlewares._core.stack import State
 from langchain_middlewares._core.usage import SPEND_KEY
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypedDict, cast
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
-from langchain_middlewares._core.context import recall_hint
 from langchain_middlewares._core.memo import HistoryMemo, Memo
+from langchain_middlewares._core.view.context import recall_hint
 from langchain_middlewares.context_editing.clearing import (
     cleared_input,
     cleared_inputs,

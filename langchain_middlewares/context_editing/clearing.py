@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, cast
 from langchain.agents.middleware.context_editing import TokenCounter
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolCall, ToolMessage
 
-from langchain_middlewares._core.content import CALL_BLOCKS
-from langchain_middlewares._core.context import EDITED, LOW_WATER, PLAN, edited
 from langchain_middlewares._core.options import check_count, check_text
-from langchain_middlewares._core.stopping import STOPPED_BY
+from langchain_middlewares._core.record.content import CALL_BLOCKS
+from langchain_middlewares._core.record.stopping import STOPPED_BY
 from langchain_middlewares._core.tool_names import names_option
+from langchain_middlewares._core.view.context import EDITED, LOW_WATER, PLAN, edited
 
 _NO_ARGUMENTS = {"input": {}, "args": {}, "arguments": "{}", "partial_json": "{}"}
 

@@ -11,23 +11,23 @@ from langchain.agents.middleware.context_editing import ContextEdit, TokenCounte
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AnyMessage
 
-from langchain_middlewares._core.context import (
+from langchain_middlewares._core.boundary.privacy import conceal
+from langchain_middlewares._core.hooks.io import IO
+from langchain_middlewares._core.log import record
+from langchain_middlewares._core.options import check_choice
+from langchain_middlewares._core.providers.errors import is_overflow
+from langchain_middlewares._core.providers.windows import window_of
+from langchain_middlewares._core.record.history import with_valid_history
+from langchain_middlewares._core.stack import State, members, merge, notes, with_update
+from langchain_middlewares._core.tool_names import NameCheck, all_tools
+from langchain_middlewares._core.view.context import (
     CROWDED,
     ContextEditor,
     PlanKeeper,
     edited,
     is_worthwhile,
 )
-from langchain_middlewares._core.gauge import Gauge, note_uncleared
-from langchain_middlewares._core.history import with_valid_history
-from langchain_middlewares._core.io import IO
-from langchain_middlewares._core.log import record
-from langchain_middlewares._core.options import check_choice
-from langchain_middlewares._core.privacy import conceal
-from langchain_middlewares._core.providers.errors import is_overflow
-from langchain_middlewares._core.providers.windows import window_of
-from langchain_middlewares._core.stack import State, members, merge, notes, with_update
-from langchain_middlewares._core.tool_names import NameCheck, all_tools
+from langchain_middlewares._core.view.gauge import Gauge, note_uncleared
 from langchain_middlewares.base import ModelHandler
 from langchain_middlewares.context_editing import recall
 from langchain_middlewares.context_editing.batches import Batch, new_batches, pruned, replayed

@@ -5,9 +5,9 @@ from typing import Any
 from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from langchain_middlewares._core.content import plain_text
-from langchain_middlewares._core.context import RECALL_TOOL, fingerprint, recall_hint
-from langchain_middlewares._core.privacy import conceal
+from langchain_middlewares._core.boundary.privacy import conceal
+from langchain_middlewares._core.record.content import plain_text
+from langchain_middlewares._core.view.context import RECALL_TOOL, fingerprint, recall_hint
 
 _MAX_LENGTH = 40_000
 

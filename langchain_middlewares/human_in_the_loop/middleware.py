@@ -18,8 +18,7 @@ from langgraph.config import get_config
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.runtime import Runtime, get_runtime
 
-from langchain_middlewares._core import history
-from langchain_middlewares._core.approvals import (
+from langchain_middlewares._core.boundary.approvals import (
     EDITS_KEY,
     PENDING_KEY,
     approved_call,
@@ -28,9 +27,10 @@ from langchain_middlewares._core.approvals import (
     mark_approved,
     may_repeat,
 )
+from langchain_middlewares._core.boundary.privacy import conceal, reveal
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_text
-from langchain_middlewares._core.privacy import conceal, reveal
+from langchain_middlewares._core.record import history
 from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import ToolCall, ToolMessage, add_notification_metadata
 
-from langchain_middlewares._core.history import tool_error
+from langchain_middlewares._core.record.history import tool_error
 
 EDIT_NOTICE = (
     "A human reviewer changed this call on purpose before it ran. Do not repeat your original call."

@@ -9,7 +9,7 @@ from typing import Any
 from langchain.agents.structured_output import ResponseFormat, ToolStrategy
 from langchain_core.messages import LC_AUTO_PREFIX, ToolCall, ToolMessage
 
-from langchain_middlewares._core.history import was_run
+from langchain_middlewares._core.record.history import was_run
 from langchain_middlewares.loop_detection.timings import without_timings
 
 INVALID_OUTPUT = "invalid output"

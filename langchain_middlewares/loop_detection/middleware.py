@@ -15,11 +15,11 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 
-from langchain_middlewares._core import stopping
 from langchain_middlewares._core.failures import GuardError
-from langchain_middlewares._core.history import last_ai_id, rounds, with_valid_history
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_text
+from langchain_middlewares._core.record import stopping
+from langchain_middlewares._core.record.history import last_ai_id, rounds, with_valid_history
 from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, names_option
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult

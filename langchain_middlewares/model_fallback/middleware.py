@@ -7,17 +7,17 @@ from typing import Any
 from langchain.agents.middleware import ModelCallResult, ModelRequest
 from langchain_core.language_models import BaseChatModel
 
+from langchain_middlewares._core.boundary.side_calls import resolve_model
 from langchain_middlewares._core.failures import (
     FAILURE_NOTE,
     ErrorFilter,
     error_filter,
     must_propagate,
 )
-from langchain_middlewares._core.history import with_valid_history
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_count, check_number
 from langchain_middlewares._core.providers.errors import is_outage
-from langchain_middlewares._core.side_calls import resolve_model
+from langchain_middlewares._core.record.history import with_valid_history
 from langchain_middlewares._core.stack import StackMember, notes
 from langchain_middlewares.base import IO, ModelHandler
 from langchain_middlewares.model_fallback.breaker import Breaker

@@ -10,7 +10,7 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import convert_to_messages
 
-from langchain_middlewares._core.io import BLOCKING, run_sync
+from langchain_middlewares._core.hooks.io import BLOCKING, run_sync
 from langchain_middlewares._core.stack import notes
 from langchain_middlewares.pii.model_calls import clean_messages
 from langchain_middlewares.pii.screen import Screen

@@ -15,11 +15,11 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage, conv
 from langgraph.types import Command
 
 from langchain_middlewares._core import log
+from langchain_middlewares._core.boundary.privacy import PrivacyGuard
 from langchain_middlewares._core.failures import must_propagate
-from langchain_middlewares._core.history import not_run
-from langchain_middlewares._core.io import BLOCKING, SUSPENDING, run_sync
+from langchain_middlewares._core.hooks.io import BLOCKING, SUSPENDING, run_sync
 from langchain_middlewares._core.options import check_number
-from langchain_middlewares._core.privacy import PrivacyGuard
+from langchain_middlewares._core.record.history import not_run
 from langchain_middlewares._core.stack import State, members
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.pii import tools

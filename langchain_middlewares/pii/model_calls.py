@@ -6,8 +6,8 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langchain_middlewares._core.history import with_message_objects
-from langchain_middlewares._core.io import IO
+from langchain_middlewares._core.hooks.io import IO
+from langchain_middlewares._core.record.history import with_message_objects
 from langchain_middlewares.pii.content import in_data, in_message
 from langchain_middlewares.pii.screen import Screen, refusal_in
 

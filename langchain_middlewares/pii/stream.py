@@ -14,7 +14,7 @@ from langchain_core.runnables.config import ensure_config, var_child_runnable_co
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.graph.message import push_message
 
-from langchain_middlewares._core.side_calls import SOURCE_KEY
+from langchain_middlewares._core.boundary.side_calls import SOURCE_KEY
 from langchain_middlewares.pii.content import ARGUMENT_KEYS, in_data, is_protocol, without_tokens
 from langchain_middlewares.pii.finding.text import Text
 

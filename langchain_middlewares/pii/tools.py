@@ -9,8 +9,8 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.types import Command, Overwrite
 
-from langchain_middlewares._core.approvals import as_reviewed
-from langchain_middlewares._core.history import open_calls
+from langchain_middlewares._core.boundary.approvals import as_reviewed
+from langchain_middlewares._core.record.history import open_calls
 from langchain_middlewares.pii.content import Change, in_data
 from langchain_middlewares.pii.pseudonyms import Vault
 

@@ -21,9 +21,9 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.config import get_config
 
-from langchain_middlewares._core.bridge import in_thread
-from langchain_middlewares._core.history import with_valid_history
+from langchain_middlewares._core.hooks.bridge import in_thread
 from langchain_middlewares._core.options import check_count
+from langchain_middlewares._core.record.history import with_valid_history
 from langchain_middlewares._core.stack import StackMember, State, with_update
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.shell import arguments

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import NamedTuple
 
-from langchain_middlewares._core.bridge import in_thread
+from langchain_middlewares._core.hooks.bridge import in_thread
 from langchain_middlewares._core.log import record
 from langchain_middlewares.shell.ownership import Activity, Key, Run
 from langchain_middlewares.shell.session import Session

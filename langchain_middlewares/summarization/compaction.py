@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 
 from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage
 
-from langchain_middlewares._core.context import EDITED
 from langchain_middlewares._core.stack import State
+from langchain_middlewares._core.view.context import EDITED
 from langchain_middlewares.summarization.shortening import shortened
 
 KEY = "summarization"

@@ -13,24 +13,24 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage
 
-from langchain_middlewares._core.content import plain_text
-from langchain_middlewares._core.context import (
+from langchain_middlewares._core.boundary.privacy import conceal
+from langchain_middlewares._core.boundary.side_calls import resolve_model
+from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
+from langchain_middlewares._core.hooks.io import IO
+from langchain_middlewares._core.log import record
+from langchain_middlewares._core.options import check_count
+from langchain_middlewares._core.providers.errors import is_overflow
+from langchain_middlewares._core.providers.windows import window_of
+from langchain_middlewares._core.record.content import plain_text
+from langchain_middlewares._core.record.history import with_valid_history
+from langchain_middlewares._core.stack import StackMember, members, merge, notes, with_update
+from langchain_middlewares._core.view.context import (
     CROWDED,
     LOW_WATER,
     PlanKeeper,
     with_inner_edits,
 )
-from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
-from langchain_middlewares._core.gauge import Gauge
-from langchain_middlewares._core.history import with_valid_history
-from langchain_middlewares._core.io import IO
-from langchain_middlewares._core.log import record
-from langchain_middlewares._core.options import check_count
-from langchain_middlewares._core.privacy import conceal
-from langchain_middlewares._core.providers.errors import is_overflow
-from langchain_middlewares._core.providers.windows import window_of
-from langchain_middlewares._core.side_calls import resolve_model
-from langchain_middlewares._core.stack import StackMember, members, merge, notes, with_update
+from langchain_middlewares._core.view.gauge import Gauge
 from langchain_middlewares.base import ModelHandler
 from langchain_middlewares.summarization.compaction import Compaction, Saved, Unit, saved_by
 from langchain_middlewares.summarization.policy import Policy

@@ -7,9 +7,9 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AnyMessage
 
-from langchain_middlewares._core.context import CROWDED, is_worthwhile
-from langchain_middlewares._core.gauge import Gauge
-from langchain_middlewares._core.tokens import count_messages
+from langchain_middlewares._core.view.context import CROWDED, is_worthwhile
+from langchain_middlewares._core.view.gauge import Gauge
+from langchain_middlewares._core.view.tokens import count_messages
 from langchain_middlewares.summarization.compaction import Compaction, Unit
 from langchain_middlewares.summarization.selection import Selection, is_summary
 from langchain_middlewares.summarization.shortening import caps_to_fit

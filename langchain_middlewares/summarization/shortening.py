@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from langchain_core.messages import AnyMessage, ToolMessage
 
-from langchain_middlewares._core.content import media_blocks, plain_text
-from langchain_middlewares._core.context import can_recall, edited, recall_hint
+from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.memo import Memo
-from langchain_middlewares._core.privacy import conceal
+from langchain_middlewares._core.record.content import media_blocks, plain_text
 from langchain_middlewares._core.stack import State
-from langchain_middlewares._core.tokens import count_messages
+from langchain_middlewares._core.view.context import can_recall, edited, recall_hint
+from langchain_middlewares._core.view.tokens import count_messages
 
 _MIN_CHARACTERS = 200
 _MARKER_CHARACTERS = 100

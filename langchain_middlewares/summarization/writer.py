@@ -10,15 +10,15 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable, RunnableLambda
 
-from langchain_middlewares._core.bridge import run_async_hook
-from langchain_middlewares._core.content import plain_text
+from langchain_middlewares._core.boundary.side_calls import SOURCE_KEY, ask, resolve_model
 from langchain_middlewares._core.failures import GuardError, must_propagate
-from langchain_middlewares._core.io import IO
+from langchain_middlewares._core.hooks.bridge import run_async_hook
+from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.providers.errors import is_overflow, is_transient
 from langchain_middlewares._core.providers.windows import window_of
-from langchain_middlewares._core.side_calls import SOURCE_KEY, ask, resolve_model
+from langchain_middlewares._core.record.content import plain_text
 from langchain_middlewares._core.stack import State
-from langchain_middlewares._core.tokens import count_messages
+from langchain_middlewares._core.view.tokens import count_messages
 from langchain_middlewares.summarization.compaction import Unit, units_of
 from langchain_middlewares.summarization.selection import SOURCE
 

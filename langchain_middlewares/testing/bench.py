@@ -15,7 +15,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
 from langgraph.types import interrupt
 
-from langchain_middlewares._core.bridge import start_loop
+from langchain_middlewares._core.hooks.bridge import start_loop
 from langchain_middlewares.base import IO
 from langchain_middlewares.testing.declarations import Declarations
 from langchain_middlewares.testing.recording import AnyMiddleware, require_middleware

@@ -12,7 +12,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse
 from langgraph.types import Command
 
-from langchain_middlewares._core.hooks import NODE_HOOKS, WRAP_HOOKS, Hook
+from langchain_middlewares._core.hooks.pairing import NODE_HOOKS, WRAP_HOOKS, Hook
 
 type AnyMiddleware = AgentMiddleware[Any, Any, Any]
 

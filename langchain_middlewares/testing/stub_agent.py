@@ -19,8 +19,8 @@ from langgraph.errors import GraphRecursionError
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt
 
-from langchain_middlewares._core.bridge import in_thread
-from langchain_middlewares._core.hooks import NODE_HOOKS
+from langchain_middlewares._core.hooks.bridge import in_thread
+from langchain_middlewares._core.hooks.pairing import NODE_HOOKS
 from langchain_middlewares.base import IO
 from langchain_middlewares.testing import stubs
 from langchain_middlewares.testing.declarations import Declarations

@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
-from langchain_middlewares._core.hooks import NODE_HOOKS
+from langchain_middlewares._core.hooks.pairing import NODE_HOOKS
 from langchain_middlewares.base import IO, AgentMiddleware
 from langchain_middlewares.testing.picture import Row, draw
 from langchain_middlewares.testing.recording import (

@@ -13,8 +13,8 @@ from langchain.agents.middleware import AgentState
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import ToolCall
 
-from langchain_middlewares._core.approvals import as_reviewed, awaits_review
-from langchain_middlewares._core.history import (
+from langchain_middlewares._core.boundary.approvals import as_reviewed, awaits_review
+from langchain_middlewares._core.record.history import (
     current_turn,
     open_calls,
     rounds,

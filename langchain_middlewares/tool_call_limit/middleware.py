@@ -13,16 +13,23 @@ from langchain.agents.middleware.tool_call_limit import ToolCallLimitExceededErr
 from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.runtime import Runtime
 
-from langchain_middlewares._core.approvals import as_reviewed
-from langchain_middlewares._core.history import (
+from langchain_middlewares._core.boundary.approvals import as_reviewed
+from langchain_middlewares._core.log import record
+from langchain_middlewares._core.options import check_choice, check_limits, check_text
+from langchain_middlewares._core.record.history import (
     last_ai_id,
     not_run,
     open_calls,
     rounds,
     with_valid_history,
 )
-from langchain_middlewares._core.log import record
-from langchain_middlewares._core.options import check_choice, check_limits, check_text
+from langchain_middlewares._core.record.stopping import (
+    as_last_answer,
+    for_last_answer,
+    must_raise,
+    skip_calls,
+    stop_after,
+)
 from langchain_middlewares._core.stack import (
     StackMember,
     State,
@@ -30,13 +37,6 @@ from langchain_middlewares._core.stack import (
     members,
     notes,
     with_update,
-)
-from langchain_middlewares._core.stopping import (
-    as_last_answer,
-    for_last_answer,
-    must_raise,
-    skip_calls,
-    stop_after,
 )
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult

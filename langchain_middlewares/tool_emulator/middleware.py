@@ -13,11 +13,11 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessa
 from langchain_core.tools import BaseTool
 from pydantic_core import to_jsonable_python
 
+from langchain_middlewares._core.boundary.privacy import conceal
+from langchain_middlewares._core.boundary.side_calls import ask, resolve_model
 from langchain_middlewares._core.failures import MisconfiguredError
-from langchain_middlewares._core.history import map_results, rounds
 from langchain_middlewares._core.log import record
-from langchain_middlewares._core.privacy import conceal
-from langchain_middlewares._core.side_calls import ask, resolve_model
+from langchain_middlewares._core.record.history import map_results, rounds
 from langchain_middlewares._core.stack import StackMember, State, members
 from langchain_middlewares._core.tool_names import MORE_TOOLS, NameCheck, all_tools, names_option
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult

@@ -12,7 +12,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.errors import GraphBubbleUp
 
-from langchain_middlewares._core.io import BLOCKING, IO, SUSPENDING, run_sync
+from langchain_middlewares._core.hooks.io import BLOCKING, IO, SUSPENDING, run_sync
 from langchain_middlewares._core.schemas import describe, schema_errors
 
 Spec = dict[str, Any]

@@ -13,12 +13,12 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
+from langchain_middlewares._core.boundary.privacy import conceal
+from langchain_middlewares._core.boundary.side_calls import ask, resolve_model
 from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
-from langchain_middlewares._core.history import is_user_message, with_message_objects
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_text
-from langchain_middlewares._core.privacy import conceal
-from langchain_middlewares._core.side_calls import ask, resolve_model
+from langchain_middlewares._core.record.history import is_user_message, with_message_objects
 from langchain_middlewares._core.stack import StackMember, members, merge, notes, with_update
 from langchain_middlewares._core.tool_names import (
     MORE_TOOLS,

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool, StructuredTool
 
-from langchain_middlewares._core.history import rounds
+from langchain_middlewares._core.record.history import rounds
 from langchain_middlewares._core.tool_names import MORE_TOOLS
 
 

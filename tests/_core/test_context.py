@@ -12,7 +12,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_middlewares import AgentMiddleware, LLMToolSelectorMiddleware
-from langchain_middlewares._core.privacy import PrivacyGuard
+from langchain_middlewares._core.boundary.privacy import PrivacyGuard
 from langchain_middlewares.context_editing import ClearToolUsesEdit, ContextEditingMiddleware
 from langchain_middlewares.summarization import SummarizationMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call

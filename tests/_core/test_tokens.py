@@ -12,8 +12,8 @@ import tiktoken.load
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from langchain_middlewares._core import tokens
-from langchain_middlewares._core.tokens import (
+from langchain_middlewares._core.view import tokens
+from langchain_middlewares._core.view.tokens import (
     MEDIA_TOKENS,
     Vocabulary,
     bound_messages,

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_middlewares._core.stopping import stop_message
+from langchain_middlewares._core.record.stopping import stop_message
 from langchain_middlewares.context_editing import ClearToolUsesEdit, ContextEditingMiddleware
 from langchain_middlewares.summarization import SummarizationMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call

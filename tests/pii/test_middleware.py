@@ -23,7 +23,7 @@ from langchain_middlewares import (
     SummarizationMiddleware,
     wrap_model_call,
 )
-from langchain_middlewares._core.privacy import conceal
+from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares.pii import PIIMiddleware, PIIScanError, reading
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.openai_server import Fault

@@ -13,7 +13,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from langchain_middlewares import AgentMiddleware, HumanInTheLoopMiddleware
-from langchain_middlewares._core.privacy import conceal, reveal
+from langchain_middlewares._core.boundary.privacy import conceal, reveal
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.pii.samples import CARD, EMAIL, agent_with, received, tokens

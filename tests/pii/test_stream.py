@@ -14,7 +14,7 @@ from langgraph.constants import TAG_NOSTREAM
 from pydantic import BaseModel
 
 from langchain_middlewares import AgentMiddleware
-from langchain_middlewares._core.side_calls import ask
+from langchain_middlewares._core.boundary.side_calls import ask
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.pii.finding.detector import FORMATS
 from langchain_middlewares.testing import ScriptedModel, tool_call

@@ -17,7 +17,7 @@ from langchain_middlewares import (
     FilesystemFileSearchMiddleware,
     ShellToolMiddleware,
 )
-from langchain_middlewares._core.privacy import PrivacyGuard
+from langchain_middlewares._core.boundary.privacy import PrivacyGuard
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.tool_emulator import LLMToolEmulator, LLMToolEmulatorMiddleware
 from langchain_middlewares.tool_selector import LLMToolSelectorMiddleware

@@ -12,8 +12,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from langchain_middlewares import AgentMiddleware
+from langchain_middlewares._core.boundary.privacy import PrivacyGuard
 from langchain_middlewares._core.failures import GuardError
-from langchain_middlewares._core.privacy import PrivacyGuard
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.tool_names import all_tools
 from langchain_middlewares.testing import ScriptedModel, tool_call

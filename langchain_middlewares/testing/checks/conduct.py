@@ -6,8 +6,8 @@ from unittest import SkipTest
 
 from langgraph.errors import GraphInterrupt
 
-from langchain_middlewares._core.history import is_valid
-from langchain_middlewares._core.hooks import NODE_HOOKS, WRAP_HOOKS
+from langchain_middlewares._core.hooks.pairing import NODE_HOOKS, WRAP_HOOKS
+from langchain_middlewares._core.record.history import is_valid
 from langchain_middlewares.testing import bench as scenarios
 from langchain_middlewares.testing.bench import MODES, OTHER_TOPIC, Bench
 from langchain_middlewares.testing.checks.evidence import (

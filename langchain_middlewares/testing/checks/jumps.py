@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph.types import Command
 
-from langchain_middlewares._core.hooks import NODE_HOOKS, jump_advice
+from langchain_middlewares._core.hooks.pairing import NODE_HOOKS, jump_advice
 from langchain_middlewares.testing.bench import Bench
 from langchain_middlewares.testing.checks.evidence import all_runs, is_jump_error
 from langchain_middlewares.testing.checks.source import written_updates

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from langgraph.errors import GraphInterrupt, GraphRecursionError
 
-from langchain_middlewares._core.hooks import NODE_HOOKS, WRAP_HOOKS
+from langchain_middlewares._core.hooks.pairing import NODE_HOOKS, WRAP_HOOKS
 from langchain_middlewares._core.tool_names import name_of
 from langchain_middlewares.testing.bench import MODES, Bench, plain
 from langchain_middlewares.testing.checks.evidence import crash, crashed, runs

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_middlewares._core.hooks import NODE_HOOKS, Hook
+from langchain_middlewares._core.hooks.pairing import NODE_HOOKS, Hook
 from langchain_middlewares.testing.recording import AnyMiddleware, own_forms
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, HumanMessage, add_notification_metadata
 
-from langchain_middlewares._core.history import not_run, open_calls
+from langchain_middlewares._core.record.history import not_run, open_calls
 
 STOPPED_BY = "stopped_by"
 

@@ -10,9 +10,9 @@ from functools import cache
 
 from langchain_core.messages import BaseMessage
 
-from langchain_middlewares._core.content import parts
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.memo import Memo
+from langchain_middlewares._core.record.content import parts
 
 MESSAGE_TOKENS = 4
 """A message's role and delimiters."""

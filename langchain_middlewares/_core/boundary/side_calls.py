@@ -7,7 +7,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 from langgraph.constants import TAG_NOSTREAM
 
-from langchain_middlewares._core.io import IO
+from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.stack import State
 from langchain_middlewares._core.usage import metered, require_budget
 

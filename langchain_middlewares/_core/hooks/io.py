@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from langchain_middlewares._core.bridge import in_thread
+from langchain_middlewares._core.hooks.bridge import in_thread
 
 
 class IO(Protocol):

@@ -6,7 +6,7 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import BaseMessage, HumanMessage
 
-from langchain_middlewares._core.io import IO
+from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.stack import StackMember, State, members, notes
 
 EDITED = "context_editing"

@@ -8,11 +8,11 @@ from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AnyMessage, BaseMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from langchain_middlewares._core.content import to_json
 from langchain_middlewares._core.memo import Memo
+from langchain_middlewares._core.record.content import to_json
 from langchain_middlewares._core.stack import notes
-from langchain_middlewares._core.tokens import bound_messages, count_message, count_messages
 from langchain_middlewares._core.tool_names import Tool
+from langchain_middlewares._core.view.tokens import bound_messages, count_message, count_messages
 
 # A larger gap is no matter of tokenizers: it is a file, a provider's tool or a trimmed history.
 _MAX_SCALE = 2

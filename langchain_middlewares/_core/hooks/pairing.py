@@ -9,8 +9,8 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware
 from langgraph.types import Command
 
-from langchain_middlewares._core.bridge import await_sync_hook, run_async_hook
-from langchain_middlewares._core.io import BLOCKING, SUSPENDING, awaitable, run_sync
+from langchain_middlewares._core.hooks.bridge import await_sync_hook, run_async_hook
+from langchain_middlewares._core.hooks.io import BLOCKING, SUSPENDING, awaitable, run_sync
 from langchain_middlewares._core.untraced import LightHook
 
 Hook = Callable[..., Any]

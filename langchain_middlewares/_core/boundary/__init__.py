@@ -1,0 +1,1 @@
+"""The boundary: guards over every model call and tool call beneath a run."""

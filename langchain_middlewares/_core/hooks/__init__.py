@@ -1,0 +1,1 @@
+"""One hook body for sync and async runs."""

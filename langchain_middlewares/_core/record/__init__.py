@@ -1,0 +1,1 @@
+"""The record: the messages in graph state, which say what really happened."""

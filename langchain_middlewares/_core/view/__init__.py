@@ -1,0 +1,1 @@
+"""The view: what a model is sent, made from the record."""
