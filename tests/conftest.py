@@ -6,7 +6,7 @@ import pytest
 
 from langchain_middlewares._core.hooks import io
 from tests import servers
-from tests.openai_server import OpenAIServer
+from tests.providers.server import ProviderServer
 from tests.support import Runner, Shop
 
 
@@ -27,10 +27,17 @@ def run(request):
 
 
 @pytest.fixture
-def openai():
-    with OpenAIServer() as server:
+def providers():
+    """Real clients on a strict loopback server: `providers.model(script, wire="anthropic")`."""
+    with ProviderServer() as server:
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def openai(providers):
+    """The same server, for a test that needs only its default wire."""
+    return providers
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from pathlib import Path
 from langchain_middlewares.cli import main
 from langchain_middlewares.demo.scenes import SCENES
 from langchain_middlewares.testing import tool_call
-from tests.openai_server import Fault
+from tests.providers.scripts import Fault
 
 STORY = [
     "PIIMiddleware[email]:",

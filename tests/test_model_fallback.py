@@ -11,7 +11,7 @@ from langchain_core.messages import SystemMessage
 from langchain_middlewares import AgentMiddleware, ModelFallbackMiddleware, ModelRetryMiddleware
 from langchain_middlewares.model_fallback import breaker
 from langchain_middlewares.testing import ScriptedModel, tool_call
-from tests.openai_server import Fault
+from tests.providers.scripts import Fault
 from tests.support import stopped_by
 
 pytestmark = pytest.mark.usefixtures("waits")

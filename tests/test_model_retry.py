@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from langchain_middlewares import ModelFallbackMiddleware, ModelRetryMiddleware
 from langchain_middlewares.testing import ScriptedModel
-from tests.openai_server import BrokenStream, Fault, slow
+from tests.providers.scripts import BrokenStream, Fault, slow
 from tests.support import node_hook, stopped_by
 
 pytestmark = pytest.mark.usefixtures("waits")

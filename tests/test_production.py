@@ -11,7 +11,7 @@ from langgraph.errors import GraphRecursionError
 import langchain_middlewares as ours
 from langchain_middlewares import production_stack
 from langchain_middlewares.testing import ScriptedModel, tool_call
-from tests.openai_server import Fault
+from tests.providers.scripts import Fault
 from tests.support import decide, loop_nodes
 
 

@@ -31,7 +31,7 @@ from tests.long_runs import (
     size_of,
     summarizer,
 )
-from tests.openai_server import Fault
+from tests.providers.scripts import Fault
 from tests.support import assert_valid_history, on_thread
 
 WRITE = tool_call("write_todos", todos=PLAN)

@@ -26,8 +26,8 @@ from langchain_middlewares import (
 from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares.pii import PIIMiddleware, PIIScanError, reading
 from langchain_middlewares.testing import ScriptedModel, tool_call
-from tests.openai_server import Fault
 from tests.pii.samples import CARD, EMAIL, agent_with, received
+from tests.providers.scripts import Fault
 from tests.support import assert_takes_arguments_of, loop_nodes, on_thread, tool_results
 
 

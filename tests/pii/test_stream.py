@@ -18,9 +18,9 @@ from langchain_middlewares._core.boundary.side_calls import ask
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.pii.finding.detector import FORMATS
 from langchain_middlewares.testing import ScriptedModel, tool_call
-from tests.openai_server import BrokenStream
 from tests.pii.finding.documents import DOCUMENTS, unmarked
 from tests.pii.samples import CARD, EMAIL, GLUED, VALUES, agent_with, tokens
+from tests.providers.scripts import BrokenStream
 from tests.support import on_thread
 
 FILLER = [

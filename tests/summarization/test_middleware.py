@@ -26,7 +26,7 @@ from tests.long_runs import (
     summarizer,
     tool_round,
 )
-from tests.openai_server import Fault
+from tests.providers.scripts import Fault
 from tests.support import (
     assert_takes_arguments_of,
     assert_valid_history,

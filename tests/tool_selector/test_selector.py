@@ -18,7 +18,7 @@ from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.tool_names import all_tools
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.tool_selector import LLMToolSelectorMiddleware
-from tests.openai_server import Fault
+from tests.providers.scripts import Fault
 from tests.support import assert_takes_arguments_of, loop_nodes, on_thread, tool_results
 
 MORE = "request_more_tools"
