@@ -170,8 +170,8 @@ class Contact(BaseModel):
         (ProviderStrategy, json.dumps({"emails": [EMAIL]})),
     ],
 )
-def test_structured_output_is_covered(run, openai, strategy, reply):
-    agent = agent_with(openai.model([reply]), guard(), response_format=strategy(Contact))
+def test_structured_output_is_covered(run, openai, shop, strategy, reply):
+    agent = shop.agent(openai.model([reply]), guard(), response_format=strategy(Contact))
     events = run.stream(agent, "hi", stream_mode=["messages", "values"])
     assert events[-1][1]["structured_response"] == Contact(emails=["[REDACTED_EMAIL]"])
     assert "kim" not in repr(events)

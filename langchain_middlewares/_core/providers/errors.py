@@ -77,7 +77,7 @@ _OVERFLOWS = (
 )
 _STATED_WINDOW = re.compile(
     r"(?:(?:context|prompt|model) length|context size|tokens allowed)(?: is| of)? \(?(\d+)"
-    r"|\d > (\d+)"  # Anthropic
+    r"|(?:\d|tokens) > (\d+)"  # Anthropic
     r"|with (\d+) maximum context length"  # Mistral
 )
 # The part of that window which the request set aside for the reply.
