@@ -4,8 +4,8 @@ Run it with `python -m benchmarks.file_search`. LangChain's searches take a few 
 """
 
 import asyncio
-import os
 import random
+import resource
 import shutil
 import statistics
 import tempfile
@@ -36,8 +36,8 @@ def write_tree(root, files):
 
 def clocks():
     """Return wall seconds, and CPU seconds with ripgrep's included."""
-    children = os.times()
-    cpu = time.process_time() + children.children_user + children.children_system
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu = time.process_time() + children.ru_utime + children.ru_stime
     return time.perf_counter(), cpu
 
 
@@ -55,7 +55,7 @@ def compare(label, tools, pattern, repeats):
         theirs, ours = (
             map(statistics.median, zip(*taken, strict=True)) for taken in zip(*rounds, strict=True)
         )
-        cells = (f"{a:.2f} / {b:.2f} = {a / b:.1f}x" for a, b in zip(theirs, ours, strict=True))
+        cells = (f"{a:.2f} / {b:.2f} = {a / b:.2f}x" for a, b in zip(theirs, ours, strict=True))
         print("|", " | ".join([label, mode, *cells]), "|", flush=True)
 
 
@@ -70,7 +70,8 @@ def main(files=50_000, repeats=3):
             greps = [kind(root_path=root, use_ripgrep=use_ripgrep).grep_search for kind in kinds]
             for label, pattern in GREPS.items():
                 engine = "ripgrep" if use_ripgrep else "no ripgrep"
-                compare(f"{label}, {engine}", greps, pattern, repeats)
+                is_quick = use_ripgrep and pattern != "return"  # And so noisier.
+                compare(f"{label}, {engine}", greps, pattern, repeats * 5 if is_quick else repeats)
 
 
 if __name__ == "__main__":

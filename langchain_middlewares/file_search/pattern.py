@@ -1,12 +1,11 @@
-"""A model's regular expression: checked, limited in time, and reduced to words it cannot lack."""
+"""A model's regular expression: checked, and limited in time."""
 
 import re
 from collections.abc import Iterator
 
 from langchain_core.tools import ToolException
 
-from langchain_middlewares.file_search.globs import nfc
-from langchain_middlewares.file_search.tree import Search
+from langchain_middlewares.file_search.search import OutOfTimeError, Search, nfc
 
 _MAX_LENGTH = 10_000
 _MAX_UNROLLED = 50_000
@@ -17,7 +16,7 @@ _TOKEN = r"""(?sx)
     (?P<atom>
         \\[pPN]\{[^}]*\} | \\[pP]. | \\x\w{2} | \\u\w{4} | \\U\w{8} | \\\d+ | \\g<\w+> | \\.
       | \[ \^? \]? (?: \[:\^?\w+:\] | \\. | [^\]] )*+ \]
-      | \( (?: \? (?: P?<\w+> | <?[=!] | [:>] ) )?
+      | \( (?: \? (?: P?<\w+> | : ) )?
       | .
     )
     (?P<repeat> (?: [*+?] | \{ (?: (?P<least>\d+) (?:,\d*)? | ,\d* ) \} )* )
@@ -25,11 +24,7 @@ _TOKEN = r"""(?sx)
 
 
 class LinePattern:
-    """Matches one line at a time.
-
-    Every match holds one of `words`, so a file with none can be passed over. They are empty if
-    the pattern gives no such promise.
-    """
+    """Matches one line at a time."""
 
     def __init__(self, source: str) -> None:
         import regex  # Unlike `re`, it can be stopped.
@@ -38,77 +33,74 @@ class LinePattern:
             raise ToolException(f"Invalid regex pattern: longer than {_MAX_LENGTH} characters")
         self.source = nfc(source)
         self.ignore_case = self.source.startswith("(?i)")
-        body = self.source.removeprefix("(?i)")
-        flags = regex.VERSION0 | (regex.IGNORECASE if self.ignore_case else 0)
-        tokens = list(re.finditer(_TOKEN, body))
+        self.tokens = list(re.finditer(_TOKEN, self.source.removeprefix("(?i)")))
+        self.is_plain = all(map(_is_plain, self.tokens))
+        """Whether what matches a line alone also matches it among its neighbours."""
+        flags = regex.VERSION0 | regex.MULTILINE
+        if self.ignore_case:
+            flags |= regex.IGNORECASE
+        # `regex` would read the `{e}` of an f-string as leave to match with errors.
+        text = "".join("\\" + t[0] if t["atom"] == "{" else t[0] for t in self.tokens)
         try:
-            words, size = _required(iter(tokens))
-            if size > _MAX_UNROLLED:
-                raise ValueError("its repeat counts are too large")
-            # `regex` would read the `{e}` of an f-string as leave to match with errors.
-            text = "".join("\\" + t[0] if t["atom"] == "{" else t[0] for t in tokens)
+            _check_size(self.tokens)
             self._regex = regex.compile(text, flags, cache_pattern=False)
         except (regex.error, ValueError, KeyError, OverflowError, RecursionError) as error:
             raise ToolException(f"Invalid regex pattern: {error}") from None
-        # Other flags, comments, conditions and verbs change what the characters after them mean.
-        plain = not any(t["atom"] == "(" and t["repeat"] for t in tokens)
-        self.words = words if plain else []
-        self._any_word = regex.compile("|".join(map(regex.escape, self.words)), flags)
 
     def matching_lines(self, text: str, search: Search) -> Iterator[tuple[int, str, int]]:
         """Yield the number, text and first matching column of each line that matches."""
-        if not text or not self._any_word.search(text):
+        if not text or not self._may_match(text):
             return
-        lines = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(text.removesuffix("\n").split("\n"), 1):
             search.time_left()
-            try:  # Giving up the GIL for each line would be slow beside any busy thread.
-                found = self._regex.search(line, concurrent=False, timeout=_SECONDS_HOLDING_THE_GIL)
+            column = self._column(line)
+            if column is not None:
+                yield number, line, column
+
+    def _may_match(self, text: str) -> bool:
+        """Try the whole text at once, which is much quicker than line by line."""
+        if not self.is_plain:
+            return True
+        try:
+            found = self._regex.search(text, concurrent=False, timeout=_SECONDS_HOLDING_THE_GIL)
+        except TimeoutError:
+            return True
+        return found is not None
+
+    def _column(self, line: str) -> int | None:
+        try:  # Giving up the GIL for each line would be slow beside any busy thread.
+            found = self._regex.search(line, concurrent=False, timeout=_SECONDS_HOLDING_THE_GIL)
+        except TimeoutError:
+            try:
+                found = self._regex.search(line, concurrent=True, timeout=_SECONDS_A_LINE)
             except TimeoutError:
-                try:
-                    found = self._regex.search(line, concurrent=True, timeout=_SECONDS_A_LINE)
-                except TimeoutError:
-                    raise TimeoutError(
-                        "The pattern ran out of time on one line. Simplify it: "
-                        "avoid a leading .* and nested repeats such as (a+)+."
-                    ) from None
-            if found:
-                yield number, line, found.start()
+                raise OutOfTimeError(
+                    "The pattern ran out of time on one line. Simplify it: "
+                    "avoid a leading .* and nested repeats such as (a+)+."
+                ) from None
+        return found.start() if found else None
 
 
-def _required(tokens: Iterator[re.Match[str]]) -> tuple[list[str], int]:
-    """Read up to the end of a group. Return its words, and its size with repeats written out."""
-    branches: list[list[list[str]]] = [[]]  # For each branch, the sets of words that it needs.
-    run, size = "", 0
+def _is_plain(token: re.Match[str]) -> bool:
+    """Rule out lookarounds, flags, references, the ends of the text and possessive repeats."""
+    if token["atom"] == "(":
+        return not token["repeat"]
+    if re.match(r"\\[AZzGKXRg\d]", token["atom"]):
+        return False
+    return "+" not in token["repeat"][1:]
+
+
+def _check_size(tokens: list[re.Match[str]]) -> None:
+    """`regex` writes repeats out, so `((a{999}){999}){999}` would fill the memory."""
+    sizes = [0]  # One for each group that is open.
     for token in tokens:
-        atom = token["atom"]
-        literal = _literal(atom)
-        if literal and not token["repeat"]:
-            run += literal
-            branches[-1][-1 if len(run) > 1 else len(branches[-1]) :] = [[run]]
-        else:
-            run = ""
         times = max(1, int(token["least"] or 1))
-        if atom == ")":
-            return [] if token["repeat"] else _best(branches), size * times
-        if atom == "|":
-            branches.append([])
-        elif atom[0] == "(":
-            words, times = _required(tokens)
-            if words and not atom.endswith("!"):
-                branches[-1].append(words)
-        size += times
-    return _best(branches), size
-
-
-def _literal(atom: str) -> str:
-    if len(atom) == 1:
-        return atom if atom.isprintable() and atom not in ".^$|()[*+?\\" else ""
-    return atom[1] if atom[0] == "\\" and atom[1] in r".^$|()[]{}*+?\/-'\" " else ""
-
-
-def _best(branches: list[list[list[str]]]) -> list[str]:
-    """Take from each branch the set whose shortest word is longest."""
-    if not all(branches):
-        return []
-    return [w for sets in branches for w in max(sets, key=lambda words: min(map(len, words)))]
+        if token["atom"].startswith("("):
+            sizes.append(0)
+        elif token["atom"] == ")" and len(sizes) > 1:
+            inner = sizes.pop()
+            sizes[-1] += inner * times
+        else:
+            sizes[-1] += times
+        if sizes[-1] > _MAX_UNROLLED:
+            raise ValueError("its repeat counts are too large")

@@ -4,6 +4,7 @@ import pytest
 from langchain.agents import create_agent
 
 from langchain_middlewares import FilesystemFileSearchMiddleware
+from langchain_middlewares.file_search import grep
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.support import tool_results
 
@@ -45,7 +46,10 @@ class Workspace:
 
 
 @pytest.fixture
-def ripgrep(need):
+def ripgrep(need, monkeypatch):
+    """Has ripgrep run after the first file, as it would in a larger tree."""
+    monkeypatch.setattr(grep, "_MISSES_AT_FIRST", 0)
+    monkeypatch.setattr(grep, "_MISSES_A_HIT", 0)
     return need(shutil.which("rg"), "ripgrep")
 
 

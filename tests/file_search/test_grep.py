@@ -101,7 +101,11 @@ def test_files_as_people_save_them(texts):
         "cr": text.replace("\n", "\r"),
         "crlf": text.replace("\n", "\r\n"),
         "nfd": unicodedata.normalize("NFD", text),
+        "nul": text.replace("import", "\0import"),
+        "nul-run": text + "\0" * 4000,
         "unended": text.strip(),
+        "utf-16": text.replace("\n", "\r\n").encode("utf-16"),
+        "utf-16-be": ("\ufeff" + text).encode("utf-16-be"),
     }
     texts.write(saved)
     for number, line in enumerate(text.splitlines(), 1):
@@ -123,10 +127,14 @@ def test_other_encodings(texts):
 
 def test_skipped_files_are_counted(texts):
     texts.options["max_file_size_mb"] = 1 / 1024
-    texts.write({"fits": "hit".ljust(1024), "large": "hit".ljust(1025), "empty": ""})
-    texts.write({"image": b"hit\0", "wide": "hit".encode("utf-16")})
+    texts.write({"fits": "hit".ljust(1024), "x/large": "hit".ljust(1025), "empty": ""})
+    texts.write(
+        {"image": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\1hit\0", "wide": "a hit".encode("utf-16-le")}
+    )
     note = "\n\n[Files skipped: 2 binary or not utf-8; 1 too large.]"
     assert texts.grep("hit") == "/fits" + note
+    if texts.options["use_ripgrep"]:  # It has read the large file, and ruled it out.
+        note = note.replace("; 1 too large", "")
     assert texts.grep("miss") == NONE + note
 
 
@@ -159,7 +167,7 @@ def test_a_runaway_pattern_is_stopped(texts, monkeypatch):
 def test_a_search_has_a_time_limit(texts):
     texts.options["timeout"] = 0.001
     texts.write({"a": "line\n" * 500_000})
-    assert "ran out of time" in texts.error("grep_search", pattern=r"\d")
+    assert "ran out of time" in texts.error("grep_search", pattern=r"(?=\d)")
 
 
 def test_a_ripgrep_that_fails_changes_nothing(files, tmp_path, monkeypatch, need):
@@ -167,8 +175,8 @@ def test_a_ripgrep_that_fails_changes_nothing(files, tmp_path, monkeypatch, need
     (tmp_path / "rg").write_text(f"#!/bin/sh\n: > {tmp_path}/ran; exit 2\n")
     (tmp_path / "rg").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    files.write({"a": "hit"})
-    assert files.grep("hit") == "/a" and (tmp_path / "ran").exists()
+    files.write({"z": "hit", **dict.fromkeys("abcdefghij", "miss")})
+    assert files.grep("hit") == "/z" and (tmp_path / "ran").exists()
 
 
 def test_overrides_take_effect(texts):

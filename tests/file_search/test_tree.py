@@ -73,13 +73,17 @@ def test_secrets_are_left_out_whatever_is_asked(texts):
         assert texts.grep("hit", include=name) == "No matches found"
         assert "secret" in texts.error("grep_search", pattern="hit", path=name)
     texts.options["include_secrets"] = True
-    assert len(texts.grep("hit").split("\n")) == len(secrets) + 3
+    assert len(texts.grep("hit").split("\n")) == len(secrets) + 2
+    assert texts.grep("hit", include="innocent") == "/innocent"
 
 
 def test_a_private_key_is_left_out_under_any_name(texts):
     texts.write({"deploy": KEY, "account.json": KEY.replace("\n", "\\n")})
+    texts.write({"wide": KEY.encode("utf-16"), "with-nul": KEY.replace("KEY", "K\0EY")})
     texts.write({"parser.py": 'HEADER = "-----BEGIN PRIVATE KEY-----"'})
-    assert texts.grep("A") == "/parser.py\n\n[Files skipped: 2 with a private key.]"
+    note = "\n\n[Files skipped: 4 with a private key.]"
+    assert texts.grep("A") == "/parser.py" + note
+    assert texts.grep("AAA") == texts.grep("AAB") == "No matches found" + note  # No guessing it.
 
 
 def test_ignored_files_are_left_out_with_or_without_git(texts):
@@ -93,6 +97,31 @@ def test_ignored_files_are_left_out_with_or_without_git(texts):
     assert "ignored" in texts.error("grep_search", pattern="hit", path="build")
     texts.options["include_ignored"] = True
     assert len(texts.grep("hit").split("\n")) == 5
+
+
+def test_an_ignored_file_that_is_named_is_said_to_be_ignored(texts):
+    texts.write({".gitignore": "dist\n.env\n".encode("utf-16"), "a": "hit"})
+    texts.write({"dist/app.js": "hit", "dist/.env": "hit", ".env": "hit"})
+    note = "\n\n[Only ignored files have such a name, for example /dist/app.js.]"
+    for name in ("dist/app.js", "/dist/*.js", "dist/**", "**/app.js"):
+        assert texts.answer("glob_search", pattern=name) == NONE[0] + note
+        assert texts.grep("hit", include=name) == "No matches found" + note
+    assert "it is ignored" in texts.error("grep_search", pattern="hit", path="dist/app.js")
+    for name in ("dist/other.js", "**/.env"):
+        assert texts.glob(name) == NONE
+
+
+def test_ignore_files_above_the_root_do_not_count(texts, tmp_path):
+    (tmp_path / ".gitignore").write_text("*")
+    (tmp_path / ".ignore").write_text("*")
+    texts.write({"src/a": "miss", "src/b/c": "hit"})
+    assert texts.grep("hit") == texts.grep("hit", path="src") == "/src/b/c"
+
+
+def test_a_class_matches_no_slash_and_a_runaway_glob_is_stopped(files):
+    files.write({"test/a.py": "", "tests.py": "", "x/" + "a" * 250: ""})
+    assert files.glob("**/test[!_]*.py") == ["/tests.py"]
+    assert "fewer `*`" in files.error("glob_search", pattern="x/" + "*?" * 190 + "[bc]")
 
 
 def test_links_never_leave_the_root(texts, tmp_path):
@@ -118,8 +147,17 @@ def test_links_inside_the_root_are_followed_and_nothing_is_listed_twice(texts):
     texts.write({"src/a": "hit"})
     for name, target in {"lib": "src", "b": "src/a", "src/again": "."}.items():
         (texts.root / name).symlink_to(target)
-    assert texts.glob("**") == texts.grep("hit").split("\n") == ["/b", "/src/a"]
+    assert texts.glob("**") == ["/b", "/src/a"]
+    assert texts.grep("hit") == "/src/a"
     assert texts.glob("lib/*") == texts.glob("*/a") == texts.glob("*", path="lib") == ["/src/a"]
+
+
+def test_a_narrow_search_reads_links_to_files_beyond_it(texts):
+    texts.write({"docs/a.md": "miss", "docs/z/b.md": "miss", "src/notes": "hit"})
+    (texts.root / "docs/z/link.md").symlink_to("../../src/notes")
+    (texts.root / "docs/z/lib").symlink_to("../../src")
+    assert texts.grep("hit", path="docs") == texts.grep("hit", include="*.md") == "/docs/z/link.md"
+    assert texts.grep("hit", path="docs", include="{a.md,z/lib/*}") == "/src/notes"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -127,11 +165,11 @@ def test_links_inside_the_root_are_followed_and_nothing_is_listed_twice(texts):
 def test_a_link_made_during_the_search_does_not_leave_the_root(texts, tmp_path, replaced):
     class Busy(texts.kind):
         def allows(self, path):
-            if path == "/z/f":  # `/a/f` has been listed, and not yet read.
+            if path == "/a/g":  # `/a/f` has been listed, and not yet read.
                 (texts.root / replaced).rename(tmp_path / "moved")
                 (texts.root / replaced).symlink_to(tmp_path / "moved")
-            return True
+            return path != "/a/g"
 
     texts.kind = Busy
-    texts.write({"a/f": "hit", "z/f": "hit"})
+    texts.write({"a/f": "hit", "a/g": "", "z/f": "hit"})
     assert texts.grep("hit") == "/z/f\n\n[Files skipped: 1 unreadable.]"
