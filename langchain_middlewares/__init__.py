@@ -52,6 +52,7 @@ from langchain_middlewares.production import production_stack
 from langchain_middlewares.shell import (
     BubblewrapExecutionPolicy,
     CodexSandboxExecutionPolicy,
+    ConfinedExecutionPolicy,
     DockerExecutionPolicy,
     HostExecutionPolicy,
     RedactionRule,
@@ -74,6 +75,7 @@ __all__ = [
     "BudgetMiddleware",
     "ClearToolUsesEdit",
     "CodexSandboxExecutionPolicy",
+    "ConfinedExecutionPolicy",
     "ContextEdit",
     "ContextEditingMiddleware",
     "ContextSize",

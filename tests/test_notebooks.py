@@ -1,6 +1,5 @@
 """Every notebook runs top to bottom with no key."""
 
-import shutil
 from pathlib import Path
 
 import nbformat
@@ -11,12 +10,10 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs(path, tmp_path, monkeypatch, need):
+def test_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     notebook = nbformat.read(path, as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in code), "commit it with its outputs"
     assert sum(cell.source.startswith("MODEL = None") for cell in code) == 1
-    if any("BubblewrapExecutionPolicy" in cell.source for cell in code):
-        need(shutil.which("bwrap"), "bubblewrap")
     NotebookClient(notebook, timeout=300).execute(cwd=tmp_path)

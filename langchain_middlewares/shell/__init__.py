@@ -7,13 +7,15 @@ from langchain.agents.middleware import (
     RedactionRule,
 )
 
-from langchain_middlewares.shell.bubblewrap import BubblewrapExecutionPolicy
+from langchain_middlewares.shell.errors import ShellStartError
 from langchain_middlewares.shell.middleware import ShellToolMiddleware
-from langchain_middlewares.shell.process import ShellStartError
+from langchain_middlewares.shell.sandbox.bubblewrap import BubblewrapExecutionPolicy
+from langchain_middlewares.shell.sandbox.confined import ConfinedExecutionPolicy
 
 __all__ = [
     "BubblewrapExecutionPolicy",
     "CodexSandboxExecutionPolicy",
+    "ConfinedExecutionPolicy",
     "DockerExecutionPolicy",
     "HostExecutionPolicy",
     "RedactionRule",

@@ -27,6 +27,8 @@ from langchain_middlewares._core.record.history import with_valid_history
 from langchain_middlewares._core.stack import StackMember, State, with_update
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.shell import arguments
+from langchain_middlewares.shell.arguments import Call
+from langchain_middlewares.shell.errors import ShellStartError
 from langchain_middlewares.shell.ownership import (
     MARK,
     RUN_KEY,
@@ -34,20 +36,14 @@ from langchain_middlewares.shell.ownership import (
     ShellState,
     has_used,
     locate,
+    step_of,
 )
 from langchain_middlewares.shell.pool import Pool, close_all
-from langchain_middlewares.shell.process import ShellStartError
+from langchain_middlewares.shell.process import Stop, never
 from langchain_middlewares.shell.redaction import resolve_rules
-from langchain_middlewares.shell.session import Reply, Session
-from langchain_middlewares.shell.shell import Setup, Shell, Stop
-
-_DESCRIPTION = (
-    "Run a command in a shell that lasts for this conversation: the working directory, variables "
-    "and files carry over to later calls. Pass `command`, or `restart` for a fresh shell. Nothing "
-    "can be typed into a command, so use non-interactive options. A command is killed after "
-    "{seconds:g} seconds: start longer jobs with `job > log 2>&1 &`. Only the start and end of "
-    "long output are shown. Put steps that depend on each other in one call."
-)
+from langchain_middlewares.shell.replies import Reply, describe_tool
+from langchain_middlewares.shell.session import Session
+from langchain_middlewares.shell.shell import Setup, Shell
 
 
 class ShellToolMiddleware(StackMember):
@@ -57,13 +53,15 @@ class ShellToolMiddleware(StackMember):
         workspace_root: Where shells start. By default each session gets a temporary directory.
         startup_commands: Run in every new shell, restarted ones included.
         shutdown_commands: Run when a session closes.
-        execution_policy: Where the shell runs, and its limits. By default the host, unconfined.
+        execution_policy: Where the shell runs, and its limits. By default it is confined.
         redaction_rules: Applied to output before it is cut to size.
         tool_description: What the model is told of the tool.
         tool_name: The tool's name.
         shell_command: A POSIX shell and its arguments. By default `/bin/bash`.
         env: Variables to add to the few that are inherited.
         max_idle_sessions: How many sessions stay open between runs. The longest idle closes first.
+        max_timeout: The most seconds that a command gets, whatever `timeout` the model asks for.
+            By default 600, or the policy's `command_timeout` if that is more.
     """
 
     state_schema = ShellState
@@ -81,6 +79,7 @@ class ShellToolMiddleware(StackMember):
         shell_command: Sequence[str] | str | None = None,
         env: Mapping[str, Any] | None = None,
         max_idle_sessions: int = 64,
+        max_timeout: float | None = None,
     ) -> None:
         super().__init__()
         check_count("max_idle_sessions", max_idle_sessions)
@@ -91,18 +90,19 @@ class ShellToolMiddleware(StackMember):
             raise ValueError(f"workspace_root must be a directory, but {self._root} is a file")
         self._env = arguments.read_env(env or {})
         self._tool_name = tool_name
+        policy = arguments.read_policy(execution_policy)
         self._setup = Setup(
             self.name,
-            arguments.read_policy(execution_policy),
+            policy,
             arguments.read_strings("shell_command", shell_command or "/bin/bash"),
             arguments.read_strings("startup_commands", startup_commands),
             arguments.read_strings("shutdown_commands", shutdown_commands),
             resolve_rules(redaction_rules or ()),
+            arguments.read_max_timeout(max_timeout, policy),
         )
         self._pool = Pool(self.name, max_idle_sessions)
         weakref.finalize(self, in_thread, self._pool.close).atexit = False
-        description = _DESCRIPTION.format(seconds=self._setup.policy.command_timeout)
-        self.tools = [self._make_tool(tool_description or description)]
+        self.tools = [self._make_tool(tool_description or describe_tool(self._setup))]
 
     def workspace_for(self, runtime: ToolRuntime[Any, Any]) -> Path | None:
         """Return a new session's directory, or `None` for a temporary one. Made to override."""
@@ -117,16 +117,12 @@ class ShellToolMiddleware(StackMember):
         self._pool.close(None if thread_id is None else str(thread_id))
 
     def _make_tool(self, description: str) -> StructuredTool:
-        def shell(
-            runtime: ToolRuntime, command: str | None = None, restart: bool | None = None
-        ) -> ToolMessage:
-            return self._answer(runtime, command, restart, lambda: False)
+        def shell(runtime: ToolRuntime, **given: Any) -> ToolMessage:
+            return self._answer(runtime, Call(**given), never)
 
-        async def ashell(
-            runtime: ToolRuntime, command: str | None = None, restart: bool | None = None
-        ) -> ToolMessage:
+        async def ashell(runtime: ToolRuntime, **given: Any) -> ToolMessage:
             cancelled = threading.Event()
-            answer = partial(self._answer, runtime, command, restart, cancelled.is_set)
+            answer = partial(self._answer, runtime, Call(**given), cancelled.is_set)
             try:
                 # A thread of its own: a few long commands would fill the loop's executor.
                 return await asyncio.wrap_future(in_thread(answer))
@@ -141,18 +137,18 @@ class ShellToolMiddleware(StackMember):
             coroutine=ashell,
         )
 
-    def _answer(
-        self, runtime: ToolRuntime[Any, Any], command: str | None, restart: bool | None, stop: Stop
-    ) -> ToolMessage:
+    def _answer(self, runtime: ToolRuntime[Any, Any], call: Call, stop: Stop) -> ToolMessage:
         metadata = {}
-        if complaint := arguments.complaint(command, restart):
+        complaint = call.complaint()
+        if complaint:
             reply = Reply(complaint)
         else:
-            key, last = locate(runtime.state, runtime.config, self._tool_name)
-            session = self._pool.hold(key, runtime.state[RUN_KEY], partial(self._open, runtime))
-            reply = session.execute(command or None, last, stop)
+            state = runtime.state
+            key, last = locate(state, runtime.config, self._tool_name)
+            session = self._pool.hold(key, state[RUN_KEY], partial(self._open, runtime))
+            reply = session.execute(call, last, step_of(state), stop)
             if key.lasts == "thread":
-                metadata[MARK] = {"id": key.id, "token": session.token}
+                metadata[MARK] = {"id": key.id, **session.mark}
         return ToolMessage(
             reply.text,
             tool_call_id=runtime.tool_call_id,
@@ -190,7 +186,7 @@ class ShellToolMiddleware(StackMember):
         key, last = locate(state, get_config(), self._tool_name)
         session = self._pool.get(key)
         if session and session.continues(last.get("token")):
-            last = {"id": key.id, "token": session.token, "directory": session.directory}
+            last = {"id": key.id, **session.mark, "directory": session.directory}
         if key.lasts == "run" or last == state.get(SESSIONS_KEY, {}).get(self._tool_name, {}):
             return {}
         return {SESSIONS_KEY: {self._tool_name: last}}
@@ -201,6 +197,7 @@ class ShellToolMiddleware(StackMember):
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
         """As `after_agent`, off the event loop."""
-        if sessions := self._pool.release(state[RUN_KEY].id, is_finished=True):
+        sessions = self._pool.release(state[RUN_KEY].id, is_finished=True)
+        if sessions:
             # Shielded: a cancellation must not leave them unclosed.
             await asyncio.shield(asyncio.wrap_future(in_thread(partial(close_all, sessions))))

@@ -67,7 +67,7 @@ class _RunChannel(UntrackedValue[Run]):
 
 
 class ShellState(AgentState[Any]):
-    """For each tool name: the session's `id`, and its last `token` and `directory`."""
+    """For each tool name: the session's `id`, and its last `token`, `directory` and `is_unused`."""
 
     shell_sessions: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, merge]]
     _shell_run: NotRequired[Annotated[Any, PrivateStateAttr, _RunChannel]]
@@ -102,6 +102,11 @@ def _last_mark(state: State, tool_name: str) -> dict[str, Any] | None:
         m.response_metadata.get(MARK) for m in reversed(state["messages"]) if m.name == tool_name
     )
     return next(filter(None, marks), None)
+
+
+def step_of(state: State) -> tuple[int, str | None]:
+    """Return what the calls of one reply have in common, and no later call has."""
+    return len(state["messages"]), state["messages"][-1].id
 
 
 def has_used(state: State, tool_name: str) -> bool:

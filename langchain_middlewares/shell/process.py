@@ -4,93 +4,75 @@ import os
 import selectors
 import shlex
 import subprocess
-import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from langchain_middlewares._core.failures import GuardError
-from langchain_middlewares.shell.output import Output, Stream
-from langchain_middlewares.shell.reaper import identify
+from langchain_middlewares.shell.interrupt import Interrupter
+from langchain_middlewares.shell.output import Output
+from langchain_middlewares.shell.pipes import CommandPipe, ShellPipe, close_pipes, open_pipes
+from langchain_middlewares.shell.reaper import SHORT_GRACE, identify
+from langchain_middlewares.shell.script import (
+    DIALECTS,
+    GREETING,
+    Dialect,
+    Report,
+    read_report,
+    write_script,
+)
+
+type Stop = Callable[[], bool]
+type Ending = Literal["done", "exited", "timed out", "stopped"]
 
 _TICK = 0.05  # How soon a cancellation, or an exit that leaves the pipes open, is noticed.
-_CHUNK = 1 << 16
-_MARK = b"\x1e"
-
-# The command is one quoted word, so no syntax error can swallow the report. Its redirections are
-# undone afterwards, so `exec >log` cannot divert the report, and `set -x` does not trace it.
-# The first newline resets bash's parser, which a command's trailing backslash leaves confused.
-_SCRIPT = (
-    "\n{{ {check}{evaluate} {command} </dev/null >&7 2>&8 7>&- 8>&-{after}; "
-    '\\printf \'\\036%s%s %s\\000\' {nonce} "$?" "${{PWD-}}" >&7; '
-    "\\printf '\\036%s\\000' {nonce} >&8; }} 7>&1 8>&2 2>/dev/null\n"
-)
-# A syntax error in `eval` can corrupt the memory of bash 5.2, so a subshell parses the command
-# first. `set -n` keeps it from running there; where that is ignored, `exit` does.
-_BASH_CHECK = (
-    "(\\set +xv; \\shopt -s extglob; \\eval '\\set -n; \\exit 0\n'{command} </dev/null 2>&8) && "
-)
-_IS_BASH, _HAS_COMMAND_EVAL = 10, 11
-_PROBE = f"(shopt -s extglob && exit {_IS_BASH}; command eval : && exit {_HAS_COMMAND_EVAL}) 2>&-"
+_INTERRUPTS = 3  # One can come too early, or fall between two steps of a command.
 
 
-class ShellStartError(GuardError, RuntimeError):
-    """The shell or its sandbox could not start, or a startup command failed."""
+class Job(NamedTuple):
+    """What a command left running."""
+
+    log: Path
+    stop_command: str | None
 
 
 class Outcome(NamedTuple):
-    """How a command ended. After anything but `"done"` the shell is of no further use."""
+    """How a command ended."""
 
-    ending: Literal["done", "exited", "timed out", "stopped"]
+    ending: Ending
     exit_code: int | None = None
+    job: Job | None = None
 
 
-class _Reader:
-    """Splits what one pipe carries into a command's output and the report that follows it."""
+def never() -> bool:
+    """The `Stop` of a command that nothing cancels."""
+    return False
 
-    def __init__(self, descriptor: int) -> None:
-        os.set_blocking(descriptor, False)
-        self.descriptor = descriptor
-        self._held = b""
 
-    def expect(self, nonce: str, stream: Stream) -> None:
-        self._marker, self._stream = _MARK + nonce.encode(), stream
-        self.report: bytes | None = None
-
-    def read(self) -> bool:
-        """Take one chunk, and return whether there may be more for this command."""
-        try:
-            chunk = os.read(self.descriptor, _CHUNK)
-        except BlockingIOError:
-            return True
-        data = self._held + chunk
-        output, marker, rest = data.partition(self._marker)
-        report, complete, later = rest.partition(b"\0")
-        if complete:
-            self.report, self._held = report, later
-        elif marker:
-            self._held = marker + rest
-        elif chunk and (start := data.rfind(_MARK, -len(self._marker))) >= 0:
-            output, self._held = data[:start], data[start:]  # Perhaps half of a marker.
-        else:
-            self._held = b""
-        self._stream.add(output)
-        return bool(chunk) and not complete
+def script_path(path: Path) -> str:
+    """Name a path in a script, which is UTF-8 whatever this program's locale is."""
+    return os.fsencode(path).decode(errors="surrogateescape")
 
 
 class ShellProcess:
     """A POSIX shell behind three pipes, which is all that an execution policy provides."""
 
-    def __init__(self, process: subprocess.Popen[str]) -> None:
+    def __init__(self, process: subprocess.Popen[str], shell_command: Sequence[str]) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.identity = identify(process.pid)
-        self.directory = ""
+        self.is_ready = True
+        """Whether it has reported on the last command. If not, it is of no further use."""
+        self.is_starting = True
+        self._strict_flags = ""  # `-e` and `-u`, if the startup chose them for every command.
         self._process = process
-        self._pipes = (process.stdin, process.stdout, process.stderr)
+        self._files = (process.stdin, process.stdout, process.stderr)
         self._input = process.stdin.fileno()
-        self._readers = (_Reader(process.stdout.fileno()), _Reader(process.stderr.fileno()))
-        self._check, self._evaluate = "", "\\eval"
+        self._pipes = (ShellPipe(process.stdout.fileno()), ShellPipe(process.stderr.fileno()))
+        self._unsent = memoryview(b"")
+        self._dialect: Dialect = "other"
+        self._jobs_folder: Path | None = None
+        self._last_report = Report(0, "", "", "", "")
+        self._interrupter = Interrupter(process.pid, shell_command)
         os.set_blocking(self._input, False)
 
     @property
@@ -98,72 +80,118 @@ class ShellProcess:
         """Whether the shell is still there."""
         return self._exit_code() is None
 
+    @property
+    def directory(self) -> str:
+        """Where the last command left the shell."""
+        return self._last_report.directory
+
     def _exit_code(self) -> int | None:
         """Leave the process uncollected until `close`, so that its id stays its own."""
-        if sys.platform == "linux":
-            with suppress(ChildProcessError):  # This program collects its children by itself.
-                flags = os.WEXITED | os.WNOHANG | os.WNOWAIT
-                if not (ended := os.waitid(os.P_PID, self._process.pid, flags)):
-                    return None
-                return ended.si_status + 128 * (ended.si_code != os.CLD_EXITED)
-        code = self._process.poll()
-        return code if code is None or code >= 0 else 128 - code
-
-    def greet(self, output: Output, timeout: float, stop: Callable[[], bool]) -> Outcome:
-        """Wait until the shell answers, and learn which kind it is."""
-        outcome = self.run(_PROBE, output, timeout, stop)
-        if outcome.exit_code == _IS_BASH:
-            self._check = _BASH_CHECK
-        # A syntax error in a bare `eval` ends dash and ash, but zsh has no `command eval`.
-        if outcome.exit_code in (_IS_BASH, _HAS_COMMAND_EVAL):
-            self._evaluate = "\\command eval"
-        return Outcome("done", 0) if outcome.ending == "done" else outcome
-
-    def run(
-        self, command: str, output: Output, timeout: float, stop: Callable[[], bool]
-    ) -> Outcome:
-        """Run `command` into `output` until it is done, `timeout` passes or `stop()` is true."""
-        deadline, nonce = time.monotonic() + timeout, os.urandom(16).hex()
-        # The space keeps a command that starts with a dash from being an option of `eval`.
-        quoted = shlex.quote(f" {command}")
-        after = " && :" if command is _PROBE else ""  # Its status must not end a `bash -e`.
-        check = self._check.format(command=quoted)
-        script = _SCRIPT.format(
-            check=check, evaluate=self._evaluate, after=after, command=quoted, nonce=nonce
-        )
-        unsent = memoryview(os.fsencode(script))
-        with selectors.PollSelector() as selector:
-            selector.register(self._input, selectors.EVENT_WRITE)
-            for reader, stream in zip(self._readers, output.streams, strict=True):
-                reader.expect(nonce, stream)
-                selector.register(reader.descriptor, selectors.EVENT_READ, reader)
-            while any(reader.report is None for reader in self._readers):
-                if stop():
-                    return Outcome("stopped")
-                if (left := deadline - time.monotonic()) <= 0:
-                    return Outcome("timed out")
-                exit_code = self._exit_code()
-                wait = min(left, _TICK if selector.get_map() else 0.001)
-                for key, _ in selector.select(wait if exit_code is None else 0):
-                    if key.data is None:
-                        unsent = self._send(unsent)
-                    if not (key.data.read() if key.data else unsent):
-                        selector.unregister(key.fd)
-                if exit_code is not None:  # Polled first, so its last words have been read.
-                    return Outcome("exited", exit_code)
-        report = (self._readers[0].report or b"").decode(errors="replace")
-        status, _, self.directory = report.partition(" ")
-        return Outcome("done", int(status))
-
-    def _send(self, unsent: memoryview) -> memoryview:
         try:
-            return unsent[os.write(self._input, unsent) :]
+            ended = os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:  # This program collects its children by itself.
+            return 0
+        if ended is None:
+            return None
+        return ended.si_status if ended.si_code == os.CLD_EXITED else 128 + ended.si_status
+
+    def greet(self, jobs_folder: Path, output: Output, timeout: float, stop: Stop) -> Outcome:
+        """Wait until the shell answers. Learn which kind it is, and whether it sees our files."""
+        outcome = self.run(GREETING, output, timeout, stop)
+        if outcome.ending != "done":
+            return outcome
+        dialect = DIALECTS.get(outcome.exit_code, "other")
+        can_see = f"test -O {shlex.quote(script_path(jobs_folder))}"
+        outcome = self.run(can_see, output, timeout, stop)
+        if outcome.ending != "done":
+            return outcome
+        self._dialect = dialect
+        if outcome.exit_code == 0:
+            self._jobs_folder = jobs_folder
+        return Outcome("done", 0)
+
+    def run(self, command: str, output: Output, timeout: float, stop: Stop) -> Outcome:
+        """Run `command` into `output` until it is done, `timeout` passes or `stop()` is true."""
+        if self._strict_flags and self._dialect != "other":
+            command = f"\\set -{self._strict_flags}; {command}"
+        nonce = os.urandom(16).hex()
+        pipes = open_pipes(self._jobs_folder, nonce, output) if self._jobs_folder else []
+        paths = [script_path(pipe.path) for pipe in pipes]
+        self._unsent = memoryview(write_script(command, self._dialect, nonce, paths))
+        self.is_ready = False
+        for pipe, stream in zip(self._pipes, output.streams, strict=True):
+            # Beside a command's own pipes, these carry only the shell's remarks on earlier jobs.
+            pipe.expect(nonce, None if pipes else stream)
+        try:
+            ending = self._exchange(pipes, timeout, stop)
+            if ending in ("timed out", "stopped") and self._dialect == "bash":
+                self._interrupt(pipes)
+        finally:
+            log = close_pipes(pipes)
+        if not self.is_ready:
+            return Outcome(ending, self._exit_code() if ending == "exited" else None)
+
+        report = read_report(self._pipes[0].report or b"")
+        previous, self._last_report = self._last_report, report
+        if self.is_starting:
+            self._strict_flags = "".join({"e", "u"} & {*report.flags, *self._strict_flags})
+        if report.last_job != previous.last_job:
+            self._interrupter.note_jobs()
+        job = Job(log, self._stop_command(report, previous)) if log else None
+        return Outcome(ending, report.exit_code if ending == "done" else None, job)
+
+    def _stop_command(self, report: Report, previous: Report) -> str | None:
+        if report.last_job == previous.last_job or report.job_leader in ("", previous.job_leader):
+            return None  # A program's own daemon, of which the shell knows nothing.
+        group = "-- -" if self._dialect == "bash" else ""
+        return f"kill {group}{report.job_leader}"
+
+    def _interrupt(self, pipes: list[CommandPipe]) -> None:
+        for _ in range(_INTERRUPTS):
+            if not self._interrupter.interrupt(SHORT_GRACE):
+                return
+            if self._exchange(pipes, SHORT_GRACE / _INTERRUPTS, never) != "timed out":
+                return
+
+    def _exchange(self, pipes: list[CommandPipe], timeout: float, stop: Stop) -> Ending:
+        """Write what is left of the script, and read until the shell has reported."""
+        deadline = time.monotonic() + timeout
+        awaited = [pipe for pipe in self._pipes if pipe.report is None]
+        sources: list[ShellPipe | CommandPipe] = [*awaited, *pipes]
+        with selectors.PollSelector() as selector:
+            if self._send():
+                selector.register(self._input, selectors.EVENT_WRITE)
+            for pipe in sources:
+                selector.register(pipe.descriptor, selectors.EVENT_READ, pipe.read)
+            while any(pipe.report is None for pipe in awaited):
+                remaining = deadline - time.monotonic()
+                if stop():
+                    return "stopped"
+                if remaining <= 0:
+                    return "timed out"
+                has_exited = not self.is_alive  # Asked first, so that its last words are read.
+                for key, _ in selector.select(0 if has_exited else min(remaining, _TICK)):
+                    proceed = key.data or self._send
+                    if not proceed():
+                        selector.unregister(key.fd)
+                if has_exited:
+                    return "exited"
+        self.is_ready = True
+        return "done"
+
+    def _send(self) -> bool:
+        """Write what the pipe takes of the script, and return whether more is left."""
+        try:
+            self._unsent = self._unsent[os.write(self._input, self._unsent) :]
+        except BlockingIOError:
+            return True
         except BrokenPipeError:
-            return unsent[:0]
+            return False
+        return bool(self._unsent)
 
     def close(self) -> None:
         """Collect the process and close its pipes."""
         self._process.kill()
         self._process.wait()
-        for pipe in self._pipes:
-            pipe.close()
+        for file in self._files:
+            file.close()

@@ -49,14 +49,15 @@ def end_processes(tag: str, shell: Process, grace: float, docker: str) -> None:
         raise ValueError(f"{shell.pid} is not the id of a shell")
     if docker:
         _kill_containers(docker, tag)
-    find = _family if sys.platform == "linux" else _group
+    find = _family if sys.platform == "linux" else _session
     family = find(tag, shell, {shell})
     _signal(signal.SIGHUP, {shell} & family)  # An interactive shell ignores SIGTERM.
     for sent, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, SHORT_GRACE)):
         deadline, pause = time.monotonic() + patience, 0.0005
         _signal(sent, family)
         while family and time.monotonic() < deadline:
-            time.sleep(pause := min(pause * 2, 0.05))
+            pause = min(pause * 2, 0.05)
+            time.sleep(pause)
             signalled, family = family, find(tag, shell, family | {shell})
             _signal(sent, family - signalled)
 
@@ -91,13 +92,16 @@ def _family(tag: str, shell: Process, known: set[Process]) -> set[Process]:
     return {status.process for status in found if not status.has_ended}
 
 
-def _group(tag: str, shell: Process, known: set[Process]) -> set[Process]:
-    """With no /proc, there is only the shell's process group, which a negative id names."""
-    try:
-        os.killpg(shell.pid, 0)
-    except ProcessLookupError, PermissionError:
-        return set()
-    return {identify(-shell.pid)}
+def _session(tag: str, shell: Process, known: set[Process]) -> set[Process]:
+    """With no /proc, there is only the shell's session to go by."""
+    listed = subprocess.run(["/bin/ps", "-Ao", "pid=,stat="], capture_output=True, text=True)
+    found = set()
+    for pid, state in map(str.split, listed.stdout.splitlines()):
+        with suppress(OSError):
+            is_ours = shell.pid in (int(pid), os.getsid(int(pid)))
+            if is_ours and not state.startswith("Z"):
+                found.add(identify(int(pid)))
+    return found
 
 
 def _status(pid: int) -> _Status:
@@ -126,7 +130,7 @@ def _kill_containers(docker: str, tag: str) -> None:
 
 
 def remove_tree(path: str) -> None:
-    """Delete a temporary workspace, with the read-only folders that build tools leave in it."""
+    """Delete a session's folder, with the read-only folders that build tools leave in it."""
     shutil.rmtree(path, ignore_errors=True)
     if os.path.isdir(path) and not os.path.islink(path):
         subprocess.run(["chmod", "-R", "u+rwX", path], capture_output=True)
@@ -136,8 +140,8 @@ def remove_tree(path: str) -> None:
 class Watchdog:
     """A sleeping process that cleans up after a session when its pipe from us closes."""
 
-    def __init__(self, tag: str, docker: str, temporary: str) -> None:
-        script = [sys.executable, "-I", "-S", __file__, tag, docker, temporary]
+    def __init__(self, tag: str, docker: str, folder: str) -> None:
+        script = [sys.executable, "-I", "-S", __file__, tag, docker, folder]
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", _WATCH, "watchdog", *script],
             stdin=subprocess.PIPE,
@@ -177,8 +181,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_let_go)
 
 if __name__ == "__main__":
-    _, session_tag, docker_binary, temporary_workspace, *last_shell = sys.argv
+    _, session_tag, docker_binary, session_folder, *last_shell = sys.argv
     if last_shell:
         end_processes(session_tag, Process(*map(int, last_shell)), SHORT_GRACE, docker_binary)
-    if temporary_workspace:
-        remove_tree(temporary_workspace)
+    remove_tree(session_folder)

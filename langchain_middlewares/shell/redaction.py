@@ -6,13 +6,17 @@ from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import PIIMatch, RedactionRule
+from langchain.agents.middleware.shell_tool import (  # type: ignore[attr-defined]
+    ResolvedRedactionRule,
+)
 
 from langchain_middlewares._core.options import check_choice
 
-Findings = dict[str, list[dict[str, Any]]]
+type Findings = dict[str, list[dict[str, Any]]]
+type Rule = ResolvedRedactionRule
 
 
-def resolve_rules(rules: Iterable[RedactionRule]) -> list[Any]:
+def resolve_rules(rules: Iterable[RedactionRule]) -> list[Rule]:
     """Check the rules and make them ready to apply."""
     resolved = []
     for rule in rules:
@@ -37,7 +41,7 @@ def without_values(matches: Iterable[PIIMatch]) -> list[dict[str, Any]]:
     return [{**match, "value": ""} for match in matches]
 
 
-def redact(rules: list[Any], text: str, start: int, end: int, findings: Findings) -> str:
+def redact(rules: list[Rule], text: str, start: int, end: int, findings: Findings) -> str:
     """Return `text[start:end]` redacted. The rules see it all, so no edge hides half a secret."""
     for rule in rules:
         redacted, matches = rule.apply(text)
@@ -48,7 +52,7 @@ def redact(rules: list[Any], text: str, start: int, end: int, findings: Findings
     return text[start:end]
 
 
-def _moved(edge: int, rule: Any, text: str, matches: list[PIIMatch]) -> int:
+def _moved(edge: int, rule: Rule, text: str, matches: list[PIIMatch]) -> int:
     """Return where a position lands after redaction. One inside a match goes to its end."""
     earlier = [match for match in matches if match["start"] < edge]
     partly_redacted, _ = replace(rule, detector=lambda _: earlier).apply(text)

@@ -1,18 +1,21 @@
 """A workspace, and the shell that runs in it under an execution policy."""
 
 import logging
-import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import uuid4
 
 from langchain.agents.middleware import DockerExecutionPolicy, PIIDetectionError
+from langchain.agents.middleware.shell_tool import BaseExecutionPolicy  # type: ignore[attr-defined]
 
 from langchain_middlewares._core.log import record
+from langchain_middlewares.shell.arguments import encodable
+from langchain_middlewares.shell.errors import ShellStartError
+from langchain_middlewares.shell.folder import FOLDER_VARIABLE, SessionFolder
 from langchain_middlewares.shell.output import Output, paragraphs
-from langchain_middlewares.shell.process import Outcome, ShellProcess, ShellStartError
+from langchain_middlewares.shell.process import Outcome, ShellProcess, Stop, never
 from langchain_middlewares.shell.reaper import (
     SHORT_GRACE,
     TAG_NAME,
@@ -20,21 +23,23 @@ from langchain_middlewares.shell.reaper import (
     end_processes,
     remove_tree,
 )
-
-_TEMPORARY_PREFIX = "langchain-shell-"  # DockerExecutionPolicy does not mount such a folder.
-
-Stop = Callable[[], bool]
+from langchain_middlewares.shell.redaction import Rule
 
 
 class Setup(NamedTuple):
     """The options that all of one middleware's shells share."""
 
     owner: str
-    policy: Any
+    policy: BaseExecutionPolicy
     shell_command: tuple[str, ...]
     startup_commands: tuple[str, ...]
     shutdown_commands: tuple[str, ...]
-    rules: list[Any]
+    rules: list[Rule]
+    max_timeout: float
+
+    def timeout_for(self, asked: float | None) -> float:
+        """Return the seconds that a command gets, if the model asked for these."""
+        return min(asked or self.policy.command_timeout, self.max_timeout)
 
 
 class Shell:
@@ -45,7 +50,9 @@ class Shell:
         self.process: ShellProcess | None = None
         self._setup, self._policy, self._tag = setup, setup.policy, uuid4().hex
         self._workspace = workspace
-        self._env = {**env, TAG_NAME: self._tag}
+        self._env = {name: encodable(value) for name, value in env.items()}
+        self._env[TAG_NAME] = self._tag
+        self.folder: SessionFolder | None = None
         self._watchdog: Watchdog | None = None
         self.has_started = False
         self._initial_directory = ""
@@ -59,13 +66,16 @@ class Shell:
         """Start a process and run the startup commands, or raise `ShellStartError`."""
         timeout = self._policy.startup_timeout
         try:
-            process, output = self._spawn(), self._new_output()
-            self._require(process.greet(output, timeout, stop), output, "Starting the shell")
+            process, folder = self._spawn()
+            output = self._new_output()
+            greeted = process.greet(folder.jobs, output, timeout, stop)
+            self._require(greeted, output, "Starting the shell")
             for command in self._setup.startup_commands:
                 self._require(*self.run(command, timeout, stop), f"Startup command '{command}'")
         except BaseException:
             self.end()
             raise
+        process.is_starting = False
         self.has_started, self._initial_directory = True, process.directory
 
     @property
@@ -74,23 +84,25 @@ class Shell:
         assert self.process
         return None if self.process.directory == self._initial_directory else self.process.directory
 
-    def _spawn(self) -> ShellProcess:
+    def _spawn(self) -> tuple[ShellProcess, SessionFolder]:
+        command = self._setup.shell_command
         try:
-            self._workspace = self._workspace or Path(tempfile.mkdtemp(prefix=_TEMPORARY_PREFIX))
-            self._workspace.mkdir(0o700 if self.is_temporary else 0o777, True, exist_ok=True)
-            temporary = str(self._workspace) if self.is_temporary else ""
-            self._watchdog = self._watchdog or Watchdog(self._tag, self._docker, temporary)
-            spawned = self._policy.spawn(
-                workspace=self._workspace, env=self._env, command=self._setup.shell_command
-            )
+            self.folder = self.folder or SessionFolder.create()
+            folder = str(self.folder.path)
+            self._watchdog = self._watchdog or Watchdog(self._tag, self._docker, folder)
+            self.folder.jobs.mkdir(parents=True, exist_ok=True)
+            workspace = self._workspace or self.folder.workspace
+            workspace.mkdir(parents=True, exist_ok=True)
+            env = self._env | {FOLDER_VARIABLE: folder}
+            spawned = self._policy.spawn(workspace=workspace, env=env, command=command)
         except (OSError, RuntimeError, ValueError) as error:
             raise ShellStartError(f"Starting the shell failed: {error}") from error
-        self.process = ShellProcess(spawned)
+        self.process = ShellProcess(spawned, command)
         self._watchdog.watch(self.process.identity)
-        return self.process
+        return self.process, self.folder
 
     def _require(self, outcome: Outcome, output: Output, step: str) -> None:
-        if outcome == Outcome("done", 0):
+        if outcome.ending == "done" and outcome.exit_code == 0:
             return
         cause = f"failed with exit code {outcome.exit_code}"
         if outcome.exit_code is None:
@@ -105,15 +117,14 @@ class Shell:
         return Output(self._policy.max_output_lines, self._policy.max_output_bytes)
 
     def run(self, command: str, timeout: float, stop: Stop) -> tuple[Outcome, Output]:
-        """Run a command. Unless it simply finishes, the process and its offspring are ended."""
+        """Run a command. If the shell does not outlast it, its jobs are ended too."""
         assert self.process
-        outcome, output = Outcome("stopped"), self._new_output()
+        output = self._new_output()
         try:
-            outcome = self.process.run(command, output, timeout, stop)
+            return self.process.run(command, output, timeout, stop), output
         finally:
-            if outcome.ending != "done":
+            if not self.process.is_ready:
                 self.end()
-        return outcome, output
 
     def end(self, grace: float = SHORT_GRACE) -> None:
         """End the process and all that it started."""
@@ -125,7 +136,7 @@ class Shell:
             self.process = None
 
     def close(self) -> None:
-        """Run the shutdown commands, end every process and delete a temporary workspace."""
+        """Run the shutdown commands, end every process and delete the session's folder."""
         try:
             for position, command in enumerate(self._setup.shutdown_commands, 1):
                 if self.has_started and not self._shut_down_with(command):
@@ -133,8 +144,8 @@ class Shell:
                     record(self._setup.owner, event, logging.WARNING, position=position)
         finally:
             self.end(self._policy.termination_timeout)
-            if self.is_temporary and self._workspace:
-                remove_tree(str(self._workspace))
+            if self.folder:
+                remove_tree(str(self.folder.path))
             if self._watchdog:
                 self._watchdog.dismiss()
 
@@ -142,7 +153,7 @@ class Shell:
         if not (self.process and self.process.is_alive):
             self.end()
             try:
-                self.start(lambda: False)
+                self.start(never)
             except ShellStartError:
                 return False
-        return self.run(command, self._policy.command_timeout, lambda: False)[0].exit_code == 0
+        return self.run(command, self._policy.command_timeout, never)[0].exit_code == 0

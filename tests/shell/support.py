@@ -11,6 +11,7 @@ from tests.support import tool_results
 
 FAIL = {"fail": True}
 LOST = "session was lost"
+SECRET = "hunter2"
 
 
 def ask(*steps):
@@ -54,6 +55,15 @@ class Terminal:
     def __call__(self, step, thread="main"):
         (result,) = self.turn(step, thread=thread)
         return result
+
+
+def briefly(command):
+    """A call that is meant to time out."""
+    return {"command": command, "timeout": 0.3}
+
+
+def pid_in(result):
+    return result.content.split()[0]
 
 
 def is_running(pid):

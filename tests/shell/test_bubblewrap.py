@@ -9,15 +9,7 @@ from uuid import uuid4
 import pytest
 
 from langchain_middlewares.shell import BubblewrapExecutionPolicy, ShellStartError
-from tests.shell.support import eventually
-
-
-@pytest.fixture
-def home(tmp_path, monkeypatch):
-    (home := tmp_path / "home").mkdir()
-    (home / "secret").write_text("hunter2")
-    monkeypatch.setenv("HOME", str(home))
-    return home
+from tests.shell.support import briefly, eventually
 
 
 @pytest.fixture
@@ -49,9 +41,9 @@ def test_only_the_workspace_is_changed(sandbox, tmp_path, home):
 
 
 @pytest.mark.parametrize("workspace", ["elsewhere", "home/project", "."])
-def test_home_is_hidden_wherever_the_workspace_is(sandbox, tmp_path, workspace):
-    result = sandbox(tmp_path / workspace)("touch made; cat ~/secret")
-    assert "No such file" in result.content and (tmp_path / workspace / "made").exists()
+def test_home_is_hidden_wherever_the_workspace_is(sandbox, home, workspace):
+    result = sandbox(home.parent / workspace)("touch made; cat ~/.aws/credentials")
+    assert "No such file" in result.content and (home.parent / workspace / "made").exists()
 
 
 @pytest.mark.parametrize("enabled", [False, True])
@@ -62,18 +54,20 @@ def test_network_only_when_asked(sandbox, enabled):
     assert result.status == ("success" if enabled else "error")
 
 
-def test_session_lasts_across_turns_and_a_timeout_ends_its_jobs(sandbox):
+def test_session_lasts_across_turns_and_its_jobs_last_until_it_closes(sandbox):
     name = uuid4().hex
 
     def job_is_running():
         return name in subprocess.run(["ps", "-eo", "args"], capture_output=True, text=True).stdout
 
-    sh = sandbox(command_timeout=0.5)
-    sh(f"x=1; touch f; (exec -a {name} sleep 60) &")
+    sh = sandbox()
+    started = sh(f"x=1; (echo up; exec -a {name} sleep 60) &")
     eventually(job_is_running)
-    late, after = sh.turn("echo x=$x; sleep 100", "ls")
-    assert "x=1" in late.content and late.artifact["timed_out"]
-    assert after.content == "f\n" and not job_is_running()
+    late, after = sh.turn(briefly("sleep 100; x=2"), "echo $x")
+    assert "Stop it with" in started.content and late.artifact["timed_out"]
+    assert after.content == "1\n" and job_is_running()
+    sh.shell.close()
+    assert not job_is_running()
 
 
 @pytest.mark.parametrize("problem", ["missing", "refused"])

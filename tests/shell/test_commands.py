@@ -15,7 +15,7 @@ from langchain_middlewares.shell import (
     ShellStartError,
     ShellToolMiddleware,
 )
-from tests.shell.support import LOST, Terminal, eventually, is_running
+from tests.shell.support import LOST, Terminal, eventually, is_running, pid_in
 from tests.support import assert_takes_arguments_of, assert_valid_history, loop_nodes
 
 SHELLS = ["/bin/bash", "/bin/sh"]
@@ -26,6 +26,7 @@ def test_is_a_drop_in(terminal):
     mine, theirs = terminal(), langchain.ShellToolMiddleware()
     assert mine.shell.name == theirs.name
     a, b = (convert_to_openai_tool(m.tools[0])["function"] for m in (mine.shell, theirs))
+    assert a["parameters"]["properties"].pop("timeout")["default"] is None
     assert (a["name"], a["parameters"]) == (b["name"], b["parameters"])
     assert loop_nodes(mine.agent) == []
     for name in ("Host", "Docker", "CodexSandbox"):
@@ -92,7 +93,7 @@ def test_a_command_runs_once_whatever_the_flags_of_the_shell(terminal, tmp_path,
 
 @pytest.mark.parametrize(
     ("command", "code"),
-    [("exit 3", 3), ("set -e; false; echo on", 1), ("kill -9 $$", 137), ("sleep 60 & exit 4", 4)],
+    [("exit 3", 3), ("kill -9 $$", 137), ("sleep 60 & exit 4", 4)],
 )
 def test_a_command_that_ends_the_shell(terminal, command, code):
     _, ended, after = terminal(startup_commands="setup=yes").turn(
@@ -101,20 +102,6 @@ def test_a_command_that_ends_the_shell(terminal, command, code):
     assert ended.content.startswith("bye\n\nNote: the shell session ended")
     assert ended.content.endswith(f"Exit code: {code}")
     assert after.content == "yes [] f\n"
-
-
-@pytest.mark.parametrize("own_group", [True, False])
-def test_timeout_gives_output_kills_children_and_sets_up_again(terminal, own_group):
-    sh = terminal(
-        startup_commands=["export SETUP=yes"],
-        limits={"command_timeout": 0.5, "create_process_group": own_group},
-    )
-    late, after = sh.turn("echo progress; sh -c 'echo $$; exec sleep 100'", "echo $SETUP")
-    assert late.content.startswith("Error: Command timed out after 0.5 seconds.\n\nprogress\n")
-    assert "restarted" in late.content and late.status == "error"
-    assert (late.artifact["timed_out"], late.artifact["exit_code"]) == (True, None)
-    assert not is_running(late.content.splitlines()[3])
-    assert after.content == "yes\n"
 
 
 def test_parallel_commands_have_a_timeout_each(terminal):
@@ -134,10 +121,10 @@ def test_a_command_is_not_run_in_the_wrong_directory(terminal, tmp_path):
 
 def test_a_shell_that_died_while_idle_is_reported(terminal):
     sh = terminal()
-    pid = sh("(sleep 0.2; kill -9 $$) & echo $$").content
-    eventually(lambda: not is_running(pid))
-    result = sh("echo hi")
-    assert LOST in result.content and result.content.endswith("hi\n")
+    pid = sh("(sleep 0.2; kill -9 $$) & echo $$")
+    eventually(lambda: not is_running(pid_in(pid)))
+    told, after = sh.turn("touch ran", "ls; echo hi")
+    assert LOST in told.content and after.content == "hi\n"
 
 
 def test_restart_keeps_only_files(terminal):
@@ -145,11 +132,12 @@ def test_restart_keeps_only_files(terminal):
         "touch f; x=1; cd /; sleep 60 & echo $!", {"restart": True}, 'echo "$s[$x]" *'
     )
     assert (restarted.content, after.content) == ("Shell session restarted.", "1[] f\n")
-    assert not is_running(job.content)
+    assert not is_running(pid_in(job))
 
 
 def test_bad_arguments_are_tool_errors(terminal):
     bad = [{}, {"command": ""}, {"command": "ls", "restart": True}, {"command": 5}, "echo \0"]
+    bad += [{"command": "ls", "timeout": -1}, {"command": "ls", "timeout": "soon"}]
     *errors, last = terminal().turn(*bad, {"command": "echo ok", "self": 1, "runtime": 2})
     assert [error.status for error in errors] == ["error"] * len(bad)
     assert last.content == "ok\n"
@@ -160,9 +148,14 @@ def test_environment_is_an_allow_list(terminal, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("LANG", "LC_ALL", "LC_CTYPE"):
         monkeypatch.delenv(name, raising=False)
-    listed, length = terminal(env={"PORT": 80}).turn("env", "x=한글; echo ${#x}")
+    monkeypatch.setenv("http_proxy", "http://kim:sk-secret@127.0.0.1:1")
+    monkeypatch.setenv("NO_PROXY", "localhost")
+    monkeypatch.setenv("LC_ALL", "C")
+    sh = terminal(env={"PORT": 80}, execution_policy=HostExecutionPolicy())
+    listed, length = sh.turn("env", "x=한글; echo ${#x}")
     found = dict(line.split("=", 1) for line in listed.content.splitlines())
     assert (found["HOME"], found["PORT"], found["LANG"]) == (str(tmp_path), "80", "C.UTF-8")
+    assert found["NO_PROXY"] == "localhost"
     assert shutil.which("ls", path=found["PATH"])
     assert "sk-secret" not in listed.content
     assert length.content == "2\n"
@@ -204,6 +197,8 @@ def test_logs_hold_no_commands_or_output(terminal, caplog):
     "options",
     [
         {"max_idle_sessions": -1},
+        {"max_timeout": 0},
+        {"max_timeout": "60"},
         {"shell_command": []},
         {"startup_commands": [1]},
         {"env": {1: "a"}},

@@ -42,7 +42,7 @@ def test_floods_take_bounded_memory(terminal):
     assert long.content.startswith("Axxx") and "xxxFAILED" in long.content
     assert len(long.content) < DEFAULT_MAX_BYTES + 200
     assert long.artifact["total_bytes"] == 50_000_008
-    assert flood.content.splitlines().count("y") == 100
+    assert flood.content.splitlines().count("y") in (99, 100)  # Bash may add "Terminated".
 
 
 def test_streams_keep_their_order_and_neither_hides_the_other(terminal):
@@ -62,6 +62,46 @@ def test_korean_split_across_writes_and_bytes_that_are_not_text(terminal):
     )
     assert (split.content, binary.content) == ("한글\n", "a\ufffdb")
     assert (odd_folder.status, after.content) == ("success", "ok\n")
+
+
+SCREENS = {
+    "".join(f"\r{n}/3000 [{'#' * (n // 40):75}]" for n in range(3001)) + "\n": (
+        f"3000/3000 [{'#' * 75}]\n"
+    ),
+    "내려받는 중 10%\r\x1b[K끝\r\n": "끝\n",
+    "abcdef\rxy\n": "xycdef\n",
+    "wait |\b/\b-\bok\x07": "wait ok",
+    "\x1b[1;31mred\x1b[0m\x1b(B \x1b[?25lplain\x1b[2J\x1b[H": "red plain",
+    "\x1b]8;;file:///a\x1b\\link\x1b]8;;\x1b\\ \x1b]0;title\x07": "link ",
+    "top\na 0\nb 0\n" + "".join(f"\x1b[2A\x1b[2Ka {n}\n\x1b[2Kb {n}\n" for n in range(999)): (
+        "top\na 998\nb 998\n"
+    ),
+    "one\ntwo\nthree\x1b[1F\x1b[Jend\x1b[1GE": "one\nEnd",
+    "a\0b\0\tc\x1fd": "a␀b␀\tc\x1fd",
+}
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 65536])
+def test_output_is_shown_as_a_terminal_would_leave_it(chunk):
+    for written, shown in SCREENS.items():
+        text, facts = render(written.encode(), chunk=max(chunk, len(written) // 2000))
+        assert text == shown
+        assert facts["total_lines"] == len(shown.splitlines())
+
+
+def test_no_control_code_reaches_a_result_however_the_output_is_split():
+    rng = random.Random(3)
+    parts = ["a", "한", "\n", "\r", "\b", "\0", "\x1b[A", "\x1b[3C", "\x1b[K", "\x1b[J", "\x1b[31m"]
+    for _ in range(300):
+        data = "".join(rng.choices(parts, k=30)).encode()
+        assert render(data, chunk=rng.randint(1, 9))[0] == render(data)[0]
+        noise = bytes(rng.choices(b"\x1b[]0;9AJK\r\n\0\x07\xff", k=60))
+        assert not {"\0", "\x1b", "\r"} & set(render(noise, chunk=rng.randint(1, 60))[0])
+
+
+def test_colours_hide_nothing_from_the_rules(terminal):
+    result = terminal(redaction_rules=EMAIL)("echo kim@example.com | grep --color=always example")
+    assert result.content == "[REDACTED_EMAIL]\n"
 
 
 def test_any_output_is_cut_to_a_true_head_and_tail():

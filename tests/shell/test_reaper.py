@@ -80,13 +80,13 @@ def test_only_the_whole_tag_counts(start, signals):
     assert set(signals) == {shell.pid, jobs[0].pid}
 
 
-def test_with_no_proc_the_process_group_is_ended(start, monkeypatch):
+def test_with_no_proc_the_session_is_ended(start, monkeypatch):
     shell, bystander = start(), start()
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", "darwin")
         patch.setattr(reaper, "SHORT_GRACE", 0)
         end_processes("tag", identify(shell.pid), 0, "")
-    assert shell.wait(20) == -signal.SIGTERM and bystander.poll() is None
+    assert shell.wait(20) in (-signal.SIGHUP, -signal.SIGTERM) and bystander.poll() is None
 
 
 def test_a_job_with_no_tag_ends_with_a_shell_that_exited(terminal):

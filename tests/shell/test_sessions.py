@@ -31,6 +31,7 @@ from tests.shell.support import (
     eventually,
     follow_orders,
     is_running,
+    pid_in,
     written,
 )
 from tests.support import Runner, assert_valid_history, on_thread, tool_results
@@ -79,16 +80,19 @@ def test_nothing_starts_until_the_tool_is_used(terminal, tmp_path):
 
 
 def test_a_run_with_no_checkpointer_has_a_session_of_its_own(terminal, run, tmp_path):
-    sh = terminal(checkpointer=None, shutdown_commands=f"echo $x >> {tmp_path}/ended")
+    ending = f"echo $x >> {tmp_path}/ended"
+    sh = terminal(
+        checkpointer=None, shutdown_commands=ending, limits={"writable_paths": [tmp_path]}
+    )
     _, seen = sh.turn("x=1; sleep 60 &", "echo $x $! $PWD")
     x, job, workspace = seen.content.split()
     assert x == "1" and not is_running(job) and not os.path.exists(workspace)
     assert (tmp_path / "ended").read_text() == "1\n"
 
     first = run(sh.agent, ask("x=1"), config={"configurable": {}})
-    again = {"messages": first["messages"] + ask('echo "[$x]"')["messages"]}
-    result = tool_results(run(sh.agent, again, config={"configurable": {}}))[-1]
-    assert LOST in result.content and result.content.endswith("[]\n")
+    again = {"messages": first["messages"] + ask("x=2", 'echo "[$x]"')["messages"]}
+    *_, told, after = tool_results(run(sh.agent, again, config={"configurable": {}}))
+    assert LOST in told.content and after.content == "[]\n"
 
 
 def test_runs_at_the_same_time_share_nothing(terminal):
@@ -127,7 +131,7 @@ def test_cancelling_kills_the_command_and_never_blocks_the_loop(make_shell, tmp_
 
     async def cancel():
         task = asyncio.create_task(
-            sh.agent.ainvoke(ask("sleep 60 & echo $! > pid; wait"), on_thread())
+            sh.agent.ainvoke(ask("x=1", "sleep 60 & echo $! > pid; wait"), on_thread())
         )
         pid = await asyncio.to_thread(written, tmp_path / "pid")
         assert not task.done()
@@ -137,20 +141,34 @@ def test_cancelling_kills_the_command_and_never_blocks_the_loop(make_shell, tmp_
 
     pid = asyncio.run(cancel())
     eventually(lambda: not is_running(pid))
-    assert (LOST in sh("true").content) == bool(checkpointer)
+    assert sh('echo "[$x]"').content == ("[1]\n" if checkpointer else "[]\n")
     assert_valid_history(sh.model.calls[-1].messages)
 
 
-def test_another_worker_tells_the_model_once_and_so_does_the_first(terminal, tmp_path):
+def test_another_worker_tells_the_model_first_and_runs_nothing(terminal, tmp_path):
     a = terminal(tmp_path)
     b = terminal(tmp_path, checkpointer=a.saver)
     a("mkdir d; cd d; touch f; x=a")
-    told, next_one = b.turn('echo "[$x]" *; x=b', "echo $x")
-    assert LOST in told.content and told.content.endswith("[] f\n")
-    assert next_one.content == "b\n"
+    *told, after = b.turn(["touch ran$x", "rm f"], 'echo "[$x]" *; x=b')
+    assert all(LOST in result.content and result.status == "error" for result in told)
+    assert after.content == "[] f\n"
     for worker in (a, b):
-        stale = worker('echo "[$x]"; x=again')
-        assert LOST in stale.content and stale.content.endswith("[]\n")
+        stale, after = worker.turn("touch ran", 'echo "[$x]" *; x=again')
+        assert LOST in stale.content and after.content == "[] f\n"
+
+
+def test_workers_that_take_turns_still_run_commands(terminal, tmp_path):
+    a = terminal(tmp_path)
+    b = terminal(tmp_path, checkpointer=a.saver)
+    a("mkdir d; cd d; touch f")
+    assert LOST in b("ls").content
+    assert a("ls").content == "f\n"
+
+
+def test_a_call_beside_one_that_ends_the_shell_is_not_run(terminal):
+    results = terminal().turn(["exit 3", "exit 3"], "echo on")
+    assert sorted(LOST in result.content for result in results[:2]) == [False, True]
+    assert results[2].content == "on\n"
 
 
 def test_a_loss_is_told_after_the_history_was_replaced(make_shell, tmp_path):
@@ -164,8 +182,8 @@ def test_a_loss_is_told_after_the_history_was_replaced(make_shell, tmp_path):
 
 
 def test_the_longest_idle_session_is_closed(terminal, tmp_path):
-    sh = terminal(max_idle_sessions=2, shutdown_commands=f"echo $x >> {tmp_path}/ended")
-    jobs = {name: sh(f"x={name}; sleep 60 & echo $!", thread=name).content for name in "abac"}
+    sh = terminal(tmp_path, max_idle_sessions=2, shutdown_commands="echo $x >> ended")
+    jobs = {name: pid_in(sh(f"x={name}; sleep 60 & echo $!", thread=name)) for name in "abac"}
     assert (tmp_path / "ended").read_text() == "b\n"
     assert [is_running(jobs[name]) for name in "abc"] == [True, False, True]
     assert sh("echo $x", thread="a").content == "a\n"
@@ -188,10 +206,10 @@ def test_close_ends_jobs_that_left_the_process_group(terminal, need):
         "sleep 60 & echo $!",
         "timeout 60 sleep 60 & echo $!",
         "(setsid sleep 60 & echo $!)",
-        "env -i setsid sleep 60 & echo $!",
+        "sh -c 'env -i setsid sleep 60 & echo $!; wait' > pid & sleep 0.1; cat pid",
         "(trap '' TERM; sleep 60) & echo $!",
     ]
-    jobs = [result.content for result in sh.turn(*escapes)]
+    jobs = [pid_in(result) for result in sh.turn(*escapes)]
     other = sh("echo $$", thread=7).content
     assert all(map(is_running, jobs))
     sh.shell.close("main")
@@ -247,18 +265,20 @@ def test_an_agent_that_is_a_node_keeps_its_session_across_turns(run, make_shell)
     graph = graph.compile(checkpointer=InMemorySaver())
     history = run(graph, ask("x=1"))["messages"]
     assert tool_results(run(graph, ask("echo $x")))[-1].content == "1\n"
-    copied = {"messages": history + ask('echo "[$x]"')["messages"]}
-    assert tool_results(run(graph, copied, "other"))[-1].content.endswith("[]\n")
+    copied = {"messages": history + ask("true", 'echo "[$x]"')["messages"]}
+    assert tool_results(run(graph, copied, "other"))[-1].content == "[]\n"
 
 
 PROGRAM = """
 import os, sys, time
-from langchain_middlewares.shell import ShellToolMiddleware
+from langchain_middlewares.shell import ConfinedExecutionPolicy, ShellToolMiddleware
 from tests.shell.support import Terminal
 from tests.support import Runner
 
 folder, ending = sys.argv[1:]
-sh = Terminal(Runner("invoke"), ShellToolMiddleware(shutdown_commands=f"echo $x >> {folder}/ended"))
+policy = ConfinedExecutionPolicy(writable_paths=[folder])
+shell = ShellToolMiddleware(execution_policy=policy, shutdown_commands=f"echo $x >> {folder}/ended")
+sh = Terminal(Runner("invoke"), shell)
 sh("x=1; sleep 60 &")
 if not (child := os.fork()):
     time.sleep(60 if ending == "killed" else 0)

@@ -1,4 +1,4 @@
-"""A Linux sandbox for the shell that needs no daemon and no image."""
+"""A stricter Linux sandbox for the shell, which needs no daemon and no image."""
 
 import os
 import shutil
@@ -10,13 +10,12 @@ from pathlib import Path
 from langchain.agents.middleware import HostExecutionPolicy
 from langchain.agents.middleware.shell_tool import BaseExecutionPolicy  # type: ignore[attr-defined]
 
-from langchain_middlewares.shell.process import ShellStartError
+from langchain_middlewares.shell.errors import ShellStartError
+from langchain_middlewares.shell.folder import FOLDER_VARIABLE, SessionFolder
+from langchain_middlewares.shell.sandbox.paths import SYSTEM_SECRETS, read_paths
 
 # Not all of `/`: a read-only mount still lets a command connect to the sockets in /run or /var.
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt")
-# Root owns these, so a sandbox started by root could read them.
-_SECRET_FILES = ("/etc/shadow", "/etc/shadow-", "/etc/gshadow", "/etc/gshadow-")
-_SECRET_FOLDERS = ("/etc/ssh", "/etc/ssl/private")
 
 
 @dataclass
@@ -40,18 +39,14 @@ class BubblewrapExecutionPolicy(BaseExecutionPolicy):
         super().__post_init__()
         if not isinstance(self.network_enabled, bool):
             raise TypeError(f"network_enabled must be True or False, got {self.network_enabled!r}")
-        if isinstance(self.read_only_paths, str | Path):
-            raise TypeError(f"read_only_paths must be a list, got {self.read_only_paths!r}")
-        self.read_only_paths = [Path(path).expanduser().absolute() for path in self.read_only_paths]
-        for path in self.read_only_paths:
-            if not os.path.exists(path):
-                raise ValueError(f"read_only_paths names {str(path)!r}, which does not exist")
+        self.read_only_paths = read_paths("read_only_paths", self.read_only_paths)
 
     def spawn(
         self, *, workspace: Path, env: Mapping[str, str], command: Sequence[str]
     ) -> subprocess.Popen[str]:
         """Start `command` in the sandbox."""
-        if not (program := shutil.which(self.binary)):
+        program = shutil.which(self.binary)
+        if not program:
             raise ShellStartError(
                 f"BubblewrapExecutionPolicy needs {self.binary!r}, which is not on PATH. "
                 "Install the bubblewrap package (Linux only)."
@@ -61,25 +56,28 @@ class BubblewrapExecutionPolicy(BaseExecutionPolicy):
         sandbox = [os.path.abspath(program), "--unshare-all", "--cap-drop", "ALL"]
         if self.network_enabled:
             sandbox.append("--share-net")
-        for mount in self._mounts(workspace):
+        writable = [workspace]
+        if FOLDER_VARIABLE in env:
+            writable.append(SessionFolder(Path(env[FOLDER_VARIABLE])).jobs)
+        for mount in self._mounts(writable):
             sandbox += mount
         sandbox += ["--remount-ro", "/proc", "--remount-ro", "/", "--setenv", "TMPDIR", "/tmp"]
         sandbox += ["--chdir", str(workspace), "--", *command]
         return HostExecutionPolicy().spawn(workspace=workspace, env=env, command=sandbox)
 
-    def _mounts(self, workspace: Path) -> list[tuple[str, ...]]:
+    def _mounts(self, writable: list[Path]) -> list[tuple[str, ...]]:
         visible = [*_SYSTEM]
         if self.network_enabled:
             visible.append(os.path.realpath("/etc/resolv.conf"))  # Often a link into /run.
         homes = {str(Path.home()), str(Path.home().resolve())} - {"/"}
-        hidden = {"/tmp", *homes, *filter(os.path.isdir, _SECRET_FOLDERS)}
+        hidden = {"/tmp", *homes, *filter(os.path.isdir, SYSTEM_SECRETS)}
         mounts: list[tuple[str, ...]] = [
             ("--proc", "/proc"),
             ("--dev", "/dev"),
             *(("--ro-bind-try", path, path) for path in visible),
-            *(("--ro-bind", os.devnull, path) for path in filter(os.path.isfile, _SECRET_FILES)),
+            *(("--ro-bind", os.devnull, path) for path in filter(os.path.isfile, SYSTEM_SECRETS)),
             *(("--tmpfs", path) for path in hidden),
-            ("--bind", str(workspace), str(workspace)),
+            *(("--bind", str(path), str(path)) for path in writable),
             *(("--ro-bind", str(path), str(path)) for path in self.read_only_paths),
         ]
         # Outer paths go first, so a workspace in the home shows and a home in the workspace hides.

@@ -1,0 +1,1 @@
+"""The execution policies that confine a shell."""
