@@ -9,8 +9,10 @@ from langchain.agents.middleware.types import ToolCallRequest
 from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 
-from langchain_middlewares._core.hooks.io import IO
-from langchain_middlewares._core.hooks.pairing import complete_hooks
+from langchain_middlewares._core.boundary.current import find_step
+from langchain_middlewares._core.hooks.io import IO, awaitable
+from langchain_middlewares._core.hooks.pairing import Hook, complete_hooks
+from langchain_middlewares._core.record.stopping import answer_refusal
 
 __all__ = ["IO", "AgentMiddleware", "ModelHandler", "ToolHandler", "ToolResult"]
 
@@ -48,3 +50,10 @@ class AgentMiddleware[StateT: AgentState[Any] = Any, ContextT: Any = Any, Respon
     ) -> ToolResult:
         """Both forms of `wrap_tool_call` in one body, which may await only `handler` and `io`."""
         return await handler(request)
+
+    async def _enter(self, body: Hook, request: Any, handler: Hook, io: IO) -> Any:
+        """Run either body, given LangChain's own handler."""
+        try:
+            return await body(self, request, handler if io.is_async else awaitable(handler), io)
+        except Exception as error:
+            return answer_refusal(find_step(), request, error)

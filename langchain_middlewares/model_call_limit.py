@@ -2,21 +2,21 @@
 
 from typing import Annotated, Any, Literal, NotRequired
 
-from langchain.agents.middleware import AgentState, ModelCallResult, ModelRequest
+from langchain.agents.middleware import AgentState, ModelCallResult, ModelRequest, ToolCallRequest
 from langchain.agents.middleware.model_call_limit import ModelCallLimitExceededError
 from langchain.agents.middleware.types import PrivateStateAttr
-from langgraph.runtime import Runtime
 
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_limits, check_text
-from langchain_middlewares._core.record.history import current_turn, with_valid_history
+from langchain_middlewares._core.record.history import current_turn
 from langchain_middlewares._core.record.stopping import (
     as_last_answer,
-    for_last_answer,
-    stop_message,
 )
-from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
-from langchain_middlewares.base import IO, ModelHandler
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import State, Step, check_alone
+from langchain_middlewares._core.view.notices import for_last_answer
+from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 
 _THREAD = "thread_model_call_count"
 _RUN = "turn_model_call_count"
@@ -62,37 +62,40 @@ class ModelCallLimitMiddleware(StackMember):
         """Return the closing message. Override it to word or translate the stop."""
         return self.message or str(error)
 
-    def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        """Restart the run's count. Resuming from an interrupt does not come through here."""
-        check_alone(members(state, ModelCallLimitMiddleware))
-        return {_RUN: 0}
-
-    def before_model(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        """Count or stop. Only a node can end a run that another hook keeps sending back."""
-        thread, run = _counts(state)
-        error = self._exceeded(thread, run)
-        if error is None:
-            return {_THREAD: thread, _RUN: run + 1}
-        record(self.name, "limit reached", thread_count=thread, run_count=run)
-        if self.exit_behavior == "error":
-            raise error
-        update = {"messages": [stop_message(self.name, self.limit_message(error))]}
-        stale = {"structured_response": None} if "structured_response" in state else {}
-        return {**update, **stale, "jump_to": "end"}
-
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
-        """Charge the thread only for a call that succeeds, so that an outage cannot use it up."""
-        thread, run = _counts(request.state)
-        request = with_valid_history(request)
-        if self.exit_behavior == "answer" and (error := self._exceeded(thread + 1, run)):
-            record(self.name, "last call", thread_count=thread + 1, run_count=run)
+        """Count only a step that succeeds, so that an outage cannot use up the limit."""
+        step = current_step()
+        thread, run = _counts(step.state)
+        thread, run = thread + 1, run + 1
+        error = self._exceeded(thread, run)
+        if error and self.exit_behavior == "answer":
+            record(self.name, "last call", thread_count=thread, run_count=run)
             response = await handler(for_last_answer(request))
             response = as_last_answer(response, self.name, self.limit_message(error))
         else:
             response = await handler(request)
-        return with_update(response, {_THREAD: thread + 1})
+        step.updates.update({_THREAD: thread, _RUN: run})
+        return response
+
+    async def around_tool(
+        self, request: ToolCallRequest, handler: ToolHandler, io: IO
+    ) -> ToolResult:
+        """Do nothing. With a tool hook, even an agent with no tools ends on a plain message."""
+        return await handler(request)
+
+    def _start_turn(self, step: Step) -> dict[str, Any]:
+        check_alone(step.all(ModelCallLimitMiddleware))
+        return {_RUN: 0}
+
+    async def _admit_step(self, step: Step, io: IO) -> None:
+        thread, run = _counts(step.state)
+        error = self._exceeded(thread, run)
+        if error:
+            record(self.name, "limit reached", thread_count=thread, run_count=run)
+            closing = None if self.exit_behavior == "error" else self.limit_message(error)
+            raise step.refuse(error, self.name, closing)
 
     def _exceeded(self, thread: int, run: int) -> ModelCallLimitExceededError | None:
         pairs = ((thread, self.thread_limit), (run, self.run_limit))

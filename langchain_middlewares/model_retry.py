@@ -2,17 +2,21 @@
 
 from typing import Any
 
-from langchain.agents.middleware import ModelCallResult, ModelRequest, ModelResponse
+from langchain.agents.middleware import (
+    ModelCallResult,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
 
-from langchain_middlewares._core.boundary.privacy import conceal
-from langchain_middlewares._core.failures import FAILURE_NOTE, ErrorFilter
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.boundary.privacy import for_record
+from langchain_middlewares._core.failures import ErrorFilter
 from langchain_middlewares._core.providers.errors import is_transient
-from langchain_middlewares._core.record.history import current_turn, with_valid_history
+from langchain_middlewares._core.record.history import current_turn
 from langchain_middlewares._core.record.stopping import STOPPED_BY, stop_message
 from langchain_middlewares._core.retrying import Failure, OnFailure, Retrying
-from langchain_middlewares._core.stack import notes, with_update
-from langchain_middlewares._core.usage import SPEND_KEY
-from langchain_middlewares.base import IO, ModelHandler
+from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 
 
 class ModelRetryMiddleware(Retrying):
@@ -57,7 +61,6 @@ class ModelRetryMiddleware(Retrying):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Call the model until it answers or we give up."""
-        request = with_valid_history(request)  # No retry gets an open call past a provider.
         outcome = await self._attempt(io, lambda: handler(request))
         if not isinstance(outcome, Failure):
             return outcome
@@ -67,8 +70,11 @@ class ModelRetryMiddleware(Retrying):
         if sent_back or not outcome.retryable:
             raise outcome.error
         message = stop_message(self.name, self._report(outcome, f"Model call {outcome}"))
-        if spend := notes(state).get(SPEND_KEY):  # A budget inside us has lost its update.
-            message.response_metadata[SPEND_KEY] = spend
-        notes(state)[FAILURE_NOTE] = outcome.error
-        # An agent with `response_format` and no tools does not end on a plain message.
-        return with_update(ModelResponse(list(conceal(state, [message]))), {"jump_to": "end"})
+        current_step().failure = outcome.error
+        return ModelResponse([for_record(message)])
+
+    async def around_tool(
+        self, request: ToolCallRequest, handler: ToolHandler, io: IO
+    ) -> ToolResult:
+        """Do nothing. With a tool hook, even an agent with no tools ends on a plain message."""
+        return await handler(request)

@@ -10,19 +10,20 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_core.tools import StructuredTool
 from langgraph.types import Command
 
+from langchain_middlewares._core.boundary.calls import SOURCE_KEY
 from langchain_middlewares._core.boundary.privacy import conceal
-from langchain_middlewares._core.boundary.side_calls import SOURCE_KEY
 from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_text
-from langchain_middlewares._core.record.history import rounds, tool_error, with_valid_history
-from langchain_middlewares._core.stack import State
+from langchain_middlewares._core.record.history import rounds, tool_error
+from langchain_middlewares._core.step import State
 from langchain_middlewares._core.view.context import (
     EDITED,
     PLAN,
     PlanKeeper,
     fingerprint,
 )
+from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares.base import ModelHandler, ToolResult
 
 __all__ = ["PlanningState", "Todo", "TodoListMiddleware"]
@@ -126,7 +127,7 @@ class TodoListMiddleware(PlanKeeper):
         if not (todos := _todos(state)):
             return None
         # The plan is the model's own words, with real values where it wrote pseudonyms.
-        [plan] = conceal(state, [AIMessage(self.format_todos(todos))])
+        [plan] = conceal([AIMessage(self.format_todos(todos))])
         return HumanMessage(
             plan.content,
             additional_kwargs={SOURCE_KEY: "todo_list"},

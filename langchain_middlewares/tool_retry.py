@@ -8,19 +8,18 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
 from langchain_middlewares._core.boundary.approvals import (
-    allow_repeats,
     as_reviewed,
     may_repeat,
     watching_approvals,
 )
-from langchain_middlewares._core.boundary.privacy import conceal
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.boundary.privacy import for_record
 from langchain_middlewares._core.credentials import without_credentials
 from langchain_middlewares._core.failures import ErrorFilter
 from langchain_middlewares._core.providers.errors import is_transient
 from langchain_middlewares._core.record.history import map_results, tool_error
 from langchain_middlewares._core.retrying import Failure, OnFailure, Retrying
 from langchain_middlewares._core.tool_names import NameCheck, names_option
-from langchain_middlewares._core.usage import with_spend
 from langchain_middlewares.base import IO, ToolHandler, ToolResult
 
 
@@ -73,26 +72,25 @@ class ToolRetryMiddleware(Retrying):
     ) -> ToolResult:
         """Call the tool until it returns or we give up."""
         self._check_names(request.runtime.tools)
-        name = as_reviewed(request.state, request.tool_call)["name"]
+        name = as_reviewed(current_step().state, request.tool_call)["name"]
         if self._only is not None and name not in self._only:
             return await handler(request)
         if self._only is not None:
-            allow_repeats(request)
-        with watching_approvals(request):
-            outcome = await self._attempt(io, lambda: handler(request), lambda: may_repeat(request))
+            current_step().is_repeatable = True
+        with watching_approvals():
+            outcome = await self._attempt(io, lambda: handler(request), may_repeat)
         if not isinstance(outcome, Failure):
             return map_results(outcome, _without_url_secrets)
         if not outcome.retryable and self.retry_on is not is_transient:
             raise outcome.error
         if not outcome.retryable:
             advice = "The same call will fail again."
-        elif may_repeat(request):
+        elif may_repeat():
             advice = "Please try again."
         else:
             advice = "It may have taken effect: check before you repeat it."
         text = self._report(outcome, f"Tool '{name}' {outcome}. {advice}")
-        [message] = conceal(request.state, [tool_error(request.tool_call, text)])
-        return with_spend(request, message)
+        return for_record(tool_error(request.tool_call, text))
 
 
 def _without_url_secrets(result: ToolMessage) -> ToolMessage:

@@ -74,10 +74,10 @@ def waits(monkeypatch):
     """The seconds that middlewares asked to sleep. Nothing really sleeps."""
     asked = []
 
-    async def sleep(seconds):
+    async def sleep(self, seconds):
         asked.append(seconds)
 
-    for effects in (io.BLOCKING, io.SUSPENDING):
+    for effects in (io.Blocking, io.Suspending):
         monkeypatch.setattr(effects, "sleep", sleep)
     return asked
 

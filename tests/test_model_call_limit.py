@@ -46,9 +46,9 @@ def test_stops_a_hook_that_keeps_jumping_to_the_model(run, shop, order):
         "after_model", lambda _: {"messages": [HumanMessage("more")], "jump_to": "model"}
     )
     model = ScriptedModel(["hm"], repeat_last=True)
-    result = run(shop.agent(model, *order([ModelCallLimitMiddleware(run_limit=3), again])), "go")
+    with pytest.raises(ModelCallLimitExceededError):
+        run(shop.agent(model, *order([ModelCallLimitMiddleware(run_limit=3), again])), "go")
     assert len(model.calls) == 3
-    assert stopped_by(result)
 
 
 def test_the_thread_is_usable_after_an_error(run, shop, openai):

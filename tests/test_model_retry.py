@@ -70,9 +70,11 @@ def test_continue_cannot_loop_on_structured_output(run):
             model, middleware=[retry, *others], response_format=ToolStrategy(Verdict)
         )
 
-    assert [message.text for message in run(agent(), "hi")["messages"]] == ["hi", "sorry"]
+    for others in ([], [node_hook("after_model", lambda _: None)]):
+        messages = run(agent(*others), "hi")["messages"]
+        assert [message.text for message in messages] == ["hi", "sorry"]
     with pytest.raises(OSError):
-        run(agent(node_hook("after_model", lambda _: None)), "hi")
+        run(agent(node_hook("after_model", lambda _: {"jump_to": "model"})), "hi")
 
 
 @pytest.mark.parametrize(

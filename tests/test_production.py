@@ -50,11 +50,12 @@ def test_it_is_a_plain_list_of_only_what_was_asked_for():
         production_stack(ScriptedModel([]), approve="refund")
 
 
-def test_the_guards_add_two_nodes_to_a_loop(shop):
+def test_only_approvals_add_a_node_to_a_loop(shop):
     model = ScriptedModel([])
     stack = production_stack(model, approve=["refund"], fallback=model)
     others = [ours.ToolCallLimitMiddleware(run_limit=1), ours.ToolRetryMiddleware()]
-    assert len(loop_nodes(shop.agent(model, *stack, *others))) == 2
+    nodes = loop_nodes(shop.agent(model, *stack, *others))
+    assert nodes == ["HumanInTheLoopMiddleware.after_model"]
 
 
 def test_the_four_essentials_fit_four_rounds_in_a_batch(run, shop):

@@ -9,12 +9,9 @@ from langgraph.errors import GraphBubbleUp, is_invalid_resume
 
 ErrorFilter = type[Exception] | tuple[type[Exception], ...] | Callable[[Exception], bool]
 
-FAILURE_NOTE = "model_failure"
-"""In a step's notes: the error that an inner layer turned into a closing message."""
-
 
 class GuardError(Exception):
-    """A middleware refused on purpose. Nothing retries it, falls back from it or rewords it."""
+    """Raise this to refuse on purpose. Nothing retries the call or falls back from it."""
 
 
 class MisconfiguredError(GuardError, ValueError):

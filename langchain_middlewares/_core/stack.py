@@ -1,48 +1,29 @@
-"""How our middlewares cooperate in any list order.
+"""The base of our middlewares, which lets them cooperate in any list order."""
 
-A wrap hook sees nothing of the layers inside it. So each member adds managed values to the state:
-LangGraph computes them for every read and never stores or outputs them. One names the member, and
-one is a notepad for the current model call or tool call.
-"""
+from collections.abc import Mapping
+from typing import Annotated, Any, NotRequired, TypedDict, cast, get_type_hints
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, NotRequired, Self, TypedDict, cast, get_type_hints
-
-from langchain.agents.middleware import ExtendedModelResponse, ModelResponse
+from langchain.agents import middleware as langchain
+from langchain.agents.middleware import (
+    ExtendedModelResponse,
+    ModelCallResult,
+    ModelRequest,
+    ModelResponse,
+)
 from langchain.agents.middleware.types import PrivateStateAttr
-from langgraph.managed.base import ManagedValue
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from langchain_middlewares._core.failures import MisconfiguredError
-from langchain_middlewares.base import AgentMiddleware
-
-State = Mapping[str, Any]
-
-_NOTES_KEY = "_middleware_notes"
-
-
-class _Hidden(dict[str, Any]):
-    """Holds a live object, but is an empty dict to whatever serializes or traces the state."""
-
-    __slots__ = ("value",)
-
-    def __init__(self, value: Any = None) -> None:
-        self.value = value
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-
-def _managed(make: Callable[[], _Hidden]) -> Any:
-    class Value(ManagedValue[_Hidden]):
-        @staticmethod
-        def get(scratchpad: Any) -> _Hidden:
-            return make()
-
-    return NotRequired[Annotated[Any, PrivateStateAttr, Value]]
-
-
-_NOTES = _managed(lambda: _Hidden({}))
+from langchain_middlewares._core.boundary.concealed import concealed, unconcealed
+from langchain_middlewares._core.boundary.current import find_step, listen_through, lone_step
+from langchain_middlewares._core.boundary.privacy import privacy_guards
+from langchain_middlewares._core.framework import nameplate
+from langchain_middlewares._core.hooks.pairing import Hook
+from langchain_middlewares._core.record.stopping import answer_refusal
+from langchain_middlewares._core.step import TURN_KEY, Step
+from langchain_middlewares._core.view.sending import with_sender
+from langchain_middlewares.base import IO, AgentMiddleware, ModelHandler
 
 
 class _Schema:
@@ -54,46 +35,64 @@ class _Schema:
     def __get__(self, member: object, owner: type) -> Any:
         if member is None:
             return self._declared
-        handle = _Hidden(member)
-        keys = {_NOTES_KEY: _NOTES, f"_middleware_{id(member):x}": _managed(lambda: handle)}
+        keys = {
+            TURN_KEY: NotRequired[Annotated[str, PrivateStateAttr]],
+            f"_middleware_{id(member):x}": nameplate(member),
+        }
         # A subclass's own state_schema adds to its parents' keys instead of replacing them.
         declared = [getattr(parent, "state_schema", None) for parent in reversed(owner.__mro__)]
         declared += vars(member).get("_state_schemas", ())
         for schema in filter(None, dict.fromkeys(declared)):
             keys |= get_type_hints(schema, include_extras=True)
-        return cast(Any, TypedDict)(f"{owner.__name__}State", keys)
+        return cast("Any", TypedDict)(f"{owner.__name__}State", keys)
 
     def __set__(self, member: object, schema: type) -> None:
         vars(member)["_state_schemas"] = (*vars(member).get("_state_schemas", ()), schema)
 
 
 class StackMember(AgentMiddleware[Any, Any, Any]):
-    """A middleware that the others in its list can find, and that shares their notes."""
+    """A middleware that shares a `Step` with the others, and puts a `Sender` before the model."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.state_schema = cast(Any, _Schema(cls.state_schema))
+        cls.state_schema = cast("Any", _Schema(cls.state_schema))
 
+    async def around_model(
+        self, request: ModelRequest[Any], handler: ModelHandler, io: IO
+    ) -> ModelCallResult[Any]:
+        """Pass the request on."""
+        return await handler(request)
 
-def members[T](state: State, kind: type[T]) -> list[T]:
-    """Return this agent's members of one kind, in list order."""
-    return [h.value for h in state.values() if type(h) is _Hidden and isinstance(h.value, kind)]
+    def _start_turn(self, step: Step) -> Mapping[str, Any]:
+        """Return the state update that begins a user's turn. Resuming a paused run is not one."""
+        return {}
 
+    async def _admit_step(self, step: Step, io: IO) -> None:
+        """Refuse a model step before any of our layers has spent anything on it."""
 
-def check_alone(rivals: Sequence[StackMember]) -> None:
-    """Refuse two members, such as a class and its subclass, that would write the same records."""
-    if len(rivals) > 1:
-        names = " and ".join(rival.name for rival in rivals)
-        raise MisconfiguredError(f"{names} do the same job. Keep one, with the options of both.")
+    async def _enter(self, body: Hook, request: Any, handler: Hook, io: IO) -> Any:
+        step = find_step()
+        if step is not None and self in step.members:
+            return await self._enter_step(step, body, request, handler, io)
+        with lone_step(self, request.state, getattr(request.runtime, "context", None)) as step:
+            return await self._enter_step(step, body, request, handler, io)
 
-
-def notes(state: State) -> dict[str, Any]:
-    """Return the notepad that all layers of one model call, or of one tool call, share.
-
-    It outlives a retry by an outer layer, which discards state updates, and ends with the call.
-    """
-    notepad: dict[str, Any] = state[_NOTES_KEY].value if _NOTES_KEY in state else {}
-    return notepad
+    async def _enter_step(self, step: Step, body: Hook, request: Any, handler: Hook, io: IO) -> Any:
+        _ = step.state  # A new turn starts before any hook reads its counts.
+        if not isinstance(request, ModelRequest):
+            listen_through(getattr(request.runtime, "config", RunnableConfig()))
+            return await super()._enter(body, request, handler, io)
+        handler = with_sender(step, handler, io)
+        if step.note(lambda: _has_hooks_to_cover(step), _has_hooks_to_cover):
+            request = request.override(model=unconcealed(request.model))
+            handler = _lending_concealed_model(handler)
+        if self is step.members[0]:
+            try:
+                for member in step.all(StackMember):
+                    await member._admit_step(step, io)
+            except Exception as error:
+                return answer_refusal(step, request, error)
+        return await super()._enter(body, request, handler, io)
 
 
 def with_update(
@@ -103,6 +102,22 @@ def with_update(
     return ExtendedModelResponse(response, Command(update=dict(update))) if update else response
 
 
-def merge[T](old: dict[str, T], new: dict[str, T]) -> dict[str, T]:
-    """Reduce a dict key that several layers write in one step."""
-    return {**old, **new}
+def _has_hooks_to_cover(step: Step) -> bool:
+    """Whether someone else's wrap hook could call `request.model` with values that we conceal."""
+    if not privacy_guards(step):
+        return False
+    base = langchain.AgentMiddleware
+    return any(
+        type(other).wrap_model_call is not base.wrap_model_call
+        or type(other).awrap_model_call is not base.awrap_model_call
+        for other in step.neighbours()
+    )
+
+
+def _lending_concealed_model(handler: Hook) -> Hook:
+    def lend(request: ModelRequest[Any]) -> Any:
+        if isinstance(request.model, BaseChatModel):
+            request = request.override(model=concealed(request.model))
+        return handler(request)
+
+    return lend

@@ -9,9 +9,9 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.tools import BaseTool
 
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.failures import MisconfiguredError
 from langchain_middlewares._core.log import record
-from langchain_middlewares._core.stack import notes
 
 Tool = BaseTool | dict[str, Any]
 
@@ -39,8 +39,10 @@ def names_option(option: str, tools: Iterable[BaseTool | str]) -> list[str]:
 
 def all_tools(request: ModelRequest[Any]) -> list[Tool]:
     """Return the tools as the outermost member saw them. Call this before withdrawing any."""
-    tools: list[Tool] = notes(request.state).setdefault("tools", request.tools)
-    return tools
+    step = current_step()
+    if step.tools is None:
+        step.tools = request.tools
+    return step.tools
 
 
 class NameCheck:

@@ -1,43 +1,38 @@
 """Charging each step, and stopping when nothing is left."""
 
-from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import asyncio
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from langchain.agents.middleware import (
-    ModelCallResult,
-    ModelRequest,
-    ModelResponse,
-    ToolCallRequest,
-)
+from langchain.agents.middleware import ModelCallResult, ModelRequest, ToolCallRequest
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.messages.ai import UsageMetadata
-from langgraph.runtime import Runtime, get_runtime
+from langgraph.runtime import Runtime
 from langgraph.types import Command
 
+from langchain_middlewares._core.boundary.calls import admit
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.boundary.guards import Guard, ModelCall
 from langchain_middlewares._core.failures import GuardError, MisconfiguredError
+from langchain_middlewares._core.hooks.io import BLOCKING, SUSPENDING, run_sync
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_number, check_text
-from langchain_middlewares._core.record import stopping
-from langchain_middlewares._core.record.history import last_ai_id, with_valid_history
-from langchain_middlewares._core.stack import State, check_alone, members, notes, with_update
-from langchain_middlewares._core.usage import (
-    SPEND_KEY,
-    Accountant,
-    MeteredCall,
-    meter_of,
-    metered,
-    with_spend,
-)
-from langchain_middlewares._core.view.tokens import count_messages
+from langchain_middlewares._core.providers.usage import bill_for
+from langchain_middlewares._core.record.content import plain_text
+from langchain_middlewares._core.record.history import map_results
+from langchain_middlewares._core.record.stopping import as_last_answer
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import State, Step, check_alone
+from langchain_middlewares._core.view.notices import for_last_answer
+from langchain_middlewares._core.view.tokens import count_messages, count_text
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
+from langchain_middlewares.budget import spend
 from langchain_middlewares.budget.prices import Price, PriceList
 from langchain_middlewares.budget.quota import Quota
-from langchain_middlewares.budget.spend import BudgetState, Spend, total, unbilled_in_tools
+from langchain_middlewares.budget.spend import SPEND_KEY, BudgetState, Spend
 
 _TOTALS = ("run_spend", "thread_spend")
-_MAX_PAUSED_TOOLS = 10_000
 _NO_USAGE = UsageMetadata(input_tokens=0, output_tokens=0, total_tokens=0)
 
 
@@ -59,10 +54,10 @@ class _Allowance(NamedTuple):
     left: float
 
 
-class BudgetMiddleware(Accountant):
+class BudgetMiddleware(Guard, StackMember):
     """Stops an agent once it has spent its tokens or US dollars.
 
-    All chat model calls count: fallbacks, our middlewares' side calls and agents inside tools.
+    Every model call beneath the run counts, whoever makes it: hooks, tools and sub-agents too.
     The output's `run_spend` and `thread_spend` hold the totals.
 
     Args:
@@ -78,6 +73,7 @@ class BudgetMiddleware(Accountant):
     """
 
     state_schema = BudgetState
+    _needs_usage = True
 
     def __init__(
         self,
@@ -113,7 +109,7 @@ class BudgetMiddleware(Accountant):
         costs = (run_cost, thread_cost, *(item.cost for item in self.quotas))
         self._needs_prices = any(cost is not None for cost in costs)
         self._prices = PriceList(prices or {})
-        self._paused: OrderedDict[str, Spend] = OrderedDict()
+        self._may_block = bool(self.quotas)
         self.exit_behavior = exit_behavior
         self.message = message
 
@@ -125,117 +121,114 @@ class BudgetMiddleware(Accountant):
         """Return the closing message. Override it to word or translate the stop."""
         return self.message or str(error)
 
-    def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        """Restart the run's total. Resuming from an interrupt does not come through here."""
-        check_alone(members(state, BudgetMiddleware))
-        last_id = state["messages"][-1].id if state["messages"] else None
-        return {
-            "run_spend": total([]),
-            "thread_spend": _totals(state)["thread_spend"],
-            "budget_ledger": {"message_id": last_id, "stops": 0, "last_step": total([])},
-        }
+    def after_agent(self, state: State, runtime: Runtime[Any]) -> None:
+        """Bring the totals up to date, as after a tool that returns directly."""
+        current_step()  # Every step of ours stores the totals as it ends.
+        run_sync(self._settle(BLOCKING))
 
-    def after_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        """Add what was spent after the last model call, as by a tool that returns directly."""
-        if not unbilled_in_tools(state):
-            return None
-        ledger = {**state["budget_ledger"], "message_id": state["messages"][-1].id}
-        return {**_totals(state), "budget_ledger": ledger}
+    async def aafter_agent(self, state: State, runtime: Runtime[Any]) -> None:
+        """Bring the totals up to date, without holding up the event loop."""
+        current_step()
+        await self._settle(SUSPENDING)
 
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
-        """Call the model if anything is left, and store the new totals."""
-        state, request = request.state, with_valid_history(request)
-        ledger: Any = state.get("budget_ledger", {})
-        stops, last_step = ledger.get("stops", 0), ledger.get("last_step", {})
-        allowances = await self._allowances(state, io)
-        if error := _first_within(allowances, {}):
-            record(self.name, "limit reached", budget=error.budget)
-            if stopping.must_raise(self.exit_behavior, stops):
-                raise error
-            response = stopping.stop_after(ModelResponse([]), self.name, self.limit_message(error))
-            stops += 1
-        elif self.exit_behavior == "answer" and (error := _first_within(allowances, last_step)):
+        """Under `"answer"`, tell what looks like the last affordable call to answer."""
+        step, error = current_step(), None
+        if self.exit_behavior == "answer":
+            allowances = await io.offload(lambda: self._allowances(step))
+            error = _first_within(allowances, spend.last_step(step.state))
+        try:
+            if error is None:
+                return await handler(request)
             record(self.name, "last call", budget=error.budget)
-            last = stopping.for_last_answer(request)
-            response = await self._charging(state, io, lambda: handler(last))
-            response = stopping.as_last_answer(response, self.name, self.limit_message(error))
-        else:
-            response = await self._charging(state, io, lambda: handler(request))
-        step = total([notes(state).get(SPEND_KEY), *unbilled_in_tools(state)])
-        ledger = {"message_id": last_ai_id(response.result), "stops": stops, "last_step": step}
-        return with_update(response, {**_totals(state), "budget_ledger": ledger})
+            response = await handler(for_last_answer(request))
+            return as_last_answer(response, self.name, self.limit_message(error))
+        finally:
+            await self._settle(io)
 
     async def around_tool(
         self, request: ToolCallRequest, handler: ToolHandler, io: IO
     ) -> ToolResult:
         """Note on a tool's result what the models inside the tool spent."""
-        shared, info = notes(request.state), request.runtime.execution_info
-        task = info.task_id if info else ""
-        if earlier := self._paused.pop(task, None):
-            shared[SPEND_KEY] = earlier
+        step = current_step()
         try:
-            result = await self._charging(request.state, io, lambda: handler(request))
-        except BaseException:
-            # A task that pauses or fails can store nothing, so its spend waits here for the rerun.
-            if SPEND_KEY in shared:
-                self._paused[task] = shared[SPEND_KEY]
-                if len(self._paused) > _MAX_PAUSED_TOOLS:
-                    self._paused.popitem(last=False)
-            raise
-        return with_spend(request, _without_totals(result))
-
-    async def _charging[T](self, state: State, io: IO, work: Callable[[], Awaitable[T]]) -> T:
-        try:
-            with metered(state):
-                return await work()
+            result = _without_totals(await handler(request))
         finally:
-            await self._charge(state, io)
+            await self._settle(io)
+        charge = spend.charge_of(step)
 
-    async def _charge(self, state: State, io: IO) -> None:
-        """Move the calls on this step's meter to its total, and to the quotas."""
-        calls, shared = meter_of(state).finished, notes(state)
-        while calls:
-            call = calls.pop()
-            usage = getattr(call.reply, "usage_metadata", None)
-            if not usage or not usage["total_tokens"]:
-                usage = await io.offload(partial(_counted, call))
-            tokens = usage["input_tokens"] + usage["output_tokens"]
-            cost = self.cost(call.model, call.provider, usage)
-            spend = Spend(tokens=tokens, cost=cost or 0.0, unpriced_tokens=tokens * (cost is None))
-            shared[SPEND_KEY] = total([shared.get(SPEND_KEY), spend])
-            for quota in self.quotas:
-                await io.offload(partial(quota.charge, get_runtime().context, spend, call.charged))
+        def mark(message: ToolMessage) -> ToolMessage:
+            if message.tool_call_id != request.tool_call["id"]:
+                return message
+            metadata = {**message.response_metadata, SPEND_KEY: charge}
+            return message.model_copy(update={"response_metadata": metadata})
 
-    async def _allowances(self, state: State, io: IO) -> list[_Allowance]:
-        await self._charge(state, io)  # An outer layer may have made side calls.
-        totals: dict[str, Any] = _totals(state)
-        allowances = [
-            _Allowance(f"{scope}_{unit}", unit, limit, limit - totals[f"{scope}_spend"][unit])
-            for (scope, unit), limit in self._limits.items()
-        ]
-        for quota in self.quotas:
-            left = await io.offload(partial(quota.left, get_runtime().context))
-            allowances += [
-                _Allowance(f"{quota.name} {unit} per {quota.per}", unit, getattr(quota, unit), n)
-                for unit, n in left.items()
-            ]
-        return allowances
+        return map_results(result, mark) if charge else result
 
-    async def _is_spent(self, state: State, io: IO) -> bool:
-        return _first_within(await self._allowances(state, io), {}) is not None
+    def _start_turn(self, step: Step) -> dict[str, Any]:
+        check_alone(step.all(BudgetMiddleware))
+        return spend.new_turn(step.state)
 
-    def _check_priced(self, model: str, provider: str | None) -> None:
-        if self._needs_prices and self.cost(model, provider, _NO_USAGE) is None:
+    async def _admit_step(self, step: Step, io: IO) -> None:
+        await admit(self, step, io)
+
+    def _admit(self, step: Step) -> None:
+        totals = spend.totals(step)
+        passed: list[dict[str, Spend]] = step.note(list, self)
+        if totals in passed:  # Nothing was spent since, so the quota's store is not asked again.
+            return
+        error = _first_within(self._allowances(step), {})
+        if error:
+            record(self.name, "limit reached", budget=error.budget)
+            closing = None if self.exit_behavior == "error" else self.limit_message(error)
+            raise step.refuse(error, self.name, closing)
+        passed[:] = [totals]
+
+    def _model_started(self, step: Step, call: ModelCall) -> None:
+        if self._needs_prices and self.cost(call.model, call.provider, _NO_USAGE) is None:
             raise MisconfiguredError(
-                f"{self.name} limits cost, but has no price for the model {model!r}. "
-                f"Pass prices={{{model!r}: Price(input=..., output=...)}}."
+                f"{self.name} limits cost, but has no price for the model {call.model!r}. "
+                f"Pass prices={{{call.model!r}: Price(input=..., output=...)}}."
             )
+
+    def _model_ended(self, step: Step, call: ModelCall) -> None:
+        usage = bill_for(call.reply, call.chunks).usage or _estimated(call)
+        tokens = usage["input_tokens"] + usage["output_tokens"]
+        cost = self.cost(call.model, call.provider, usage)
+        spent = Spend(tokens=tokens, cost=cost or 0.0, unpriced_tokens=tokens * (cost is None))
+        spend.charge(step, spent)
+        # An agent and the agent inside its tool may share a quota, which is charged once.
+        charged: set[object] = step.chain()[-1].note(set, call.run_id)
+        for quota in self.quotas:
+            quota.owe(step.context, spent, charged)
+            _soon(quota)
+
+    def _step_ended(self, step: Step) -> None:
+        spend.store(step)
+
+    async def _settle(self, io: IO) -> None:
+        """Wait until the quotas' stores have what is owed, if they are up."""
+        for quota in self.quotas:
+            if quota.is_owed:
+                await io.offload(quota.try_to_settle)
+
+    def _allowances(self, step: Step) -> list[_Allowance]:
+        totals: dict[str, Any] = spend.totals(step)
+        allowances = []
+        for (scope, unit), limit in self._limits.items():
+            left = limit - totals[f"{scope}_spend"][unit]
+            allowances.append(_Allowance(f"{scope}_{unit}", unit, limit, left))
+        for quota in self.quotas:
+            for unit, left in quota.left(step.context).items():
+                name = f"{quota.name} {unit} per {quota.per}"
+                allowances.append(_Allowance(name, unit, getattr(quota, unit), left))
+        return allowances
 
 
 def _first_within(
-    allowances: list[_Allowance], step: Mapping[str, Any]
+    allowances: list[_Allowance], step: Mapping[str, float]
 ) -> BudgetExceededError | None:
     """Return the first budget that two more such steps would use up."""
     for budget, unit, limit, left in allowances:
@@ -244,9 +237,14 @@ def _first_within(
     return None
 
 
-def _totals(state: State) -> dict[str, Spend]:
-    new = [notes(state).get(SPEND_KEY), *unbilled_in_tools(state)]
-    return {key: total([state.get(key), *new]) for key in _TOTALS}
+def _soon(quota: Quota) -> None:
+    """Settle a quota now, or on a thread if this is an event loop. No cancel can stop that."""
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        quota.try_to_settle()
+    else:
+        loop.run_in_executor(None, quota.try_to_settle)
 
 
 def _without_totals(result: ToolResult) -> ToolResult:
@@ -256,6 +254,18 @@ def _without_totals(result: ToolResult) -> ToolResult:
     return result
 
 
-def _counted(call: MeteredCall) -> UsageMetadata:
-    sent, written = count_messages(call.prompt), count_messages([call.reply] if call.reply else [])
+def _estimated(call: ModelCall) -> UsageMetadata:
+    sent = count_messages(call.prompt)
+    if call.reply:
+        written = count_messages([call.reply])
+    else:
+        written = count_text(_streamed_text(call.chunks))
     return UsageMetadata(input_tokens=sent, output_tokens=written, total_tokens=sent + written)
+
+
+def _streamed_text(chunks: Sequence[BaseMessage]) -> str:
+    pieces = []
+    for chunk in chunks:
+        pieces.append(plain_text(AIMessage(chunk.content)))
+        pieces += [call["args"] or "" for call in getattr(chunk, "tool_call_chunks", ())]
+    return "".join(pieces)

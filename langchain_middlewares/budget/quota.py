@@ -1,19 +1,52 @@
 """An allowance for each user or tenant over a time window, shared by all their threads."""
 
 import math
+import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from langchain_middlewares._core.failures import GuardError, MisconfiguredError
 from langchain_middlewares._core.options import check_count, check_number
 from langchain_middlewares.budget.spend import Spend
 
+_PATIENCE = 5  # Seconds.
 _MICRO = 1_000_000  # The store counts whole numbers.
 
 
 class QuotaUnavailableError(GuardError):
     """The quota's store cannot be reached, so nothing more may be spent."""
+
+
+class _Debts:
+    """Amounts that have yet to reach the store, by counter."""
+
+    def __init__(self) -> None:
+        self.amounts: Counter[tuple[str, ...]] = Counter()
+        self._counting, self._settling = threading.Lock(), threading.Lock()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy owes nothing, and a lock cannot be copied."""
+        return _Debts, ()
+
+    def add(self, counter: tuple[str, ...], amount: int) -> None:
+        with self._counting:
+            self.amounts[counter] += amount
+            if not self.amounts[counter]:
+                del self.amounts[counter]
+
+    def settle(self, pay: Callable[[tuple[str, ...], int], None]) -> None:
+        if not self.amounts:
+            return
+        if not self._settling.acquire(timeout=_PATIENCE):
+            raise TimeoutError
+        try:
+            for counter, amount in dict(self.amounts).items():
+                pay(counter, amount)
+                self.add(counter, -amount)
+        finally:
+            self._settling.release()
 
 
 class Quota:
@@ -59,15 +92,18 @@ class Quota:
             raise ValueError(
                 f"per must be a span such as 'day' or '6 hours', got {per!r}"
             ) from None
-        # redis-py would otherwise wait for ever on a server that has stopped answering.
-        options: dict[str, Any] = {"socket_timeout": 5} if storage.startswith("redis") else {}
+        options: dict[str, Any] = {}
+        if storage.startswith("redis"):  # It would wait for ever on a server that has gone quiet.
+            options["socket_timeout"] = _PATIENCE
         store: Any = storage_from_string(storage, **options)
         self._store = store if storage.startswith("memory") else storage
         self._limiter = FixedWindowRateLimiter(store)
+        self._owed = _Debts()
 
     def left(self, context: Any) -> dict[str, float]:
         """Return the `"tokens"` and `"cost"` that this context's key has left in its window."""
         owner = self._owner(context)
+        self._settle()
         with self._failing_closed():
             return {
                 unit: self._limiter.get_window_stats(window, *owner, unit).remaining
@@ -75,16 +111,37 @@ class Quota:
                 for unit, window in self._windows.items()
             }
 
-    def charge(self, context: Any, spend: Spend, charged: set[object] | None = None) -> None:
-        """Record a spend, even one past the limit, on each counter that is not yet in `charged`."""
-        owner, charged = self._owner(context), set() if charged is None else charged
+    def charge(self, context: Any, spend: Spend) -> None:
+        """Record a spend, even one past the limit."""
+        self.owe(context, spend, set())
+        self._settle()
+
+    def owe(self, context: Any, spend: Spend, charged: set[object]) -> None:
+        """Note a spend, with no I/O, for each counter that is not yet in `charged`."""
+        owner = self._owner(context)
         amounts = {"tokens": spend["tokens"], "cost": math.ceil(spend["cost"] * _MICRO)}
+        for unit, window in self._windows.items():
+            counter = (self._store, window.key_for(*owner, unit))
+            if amounts[unit] and counter not in charged:
+                charged.add(counter)
+                self._owed.add((*owner, unit), amounts[unit])
+
+    @property
+    def is_owed(self) -> bool:
+        """Whether a spend has yet to reach the store."""
+        return bool(self._owed.amounts)
+
+    def try_to_settle(self) -> None:
+        """Send the store what is owed. If it is down, that is sent before the next model call."""
+        with suppress(QuotaUnavailableError):
+            self._settle()
+
+    def _settle(self) -> None:
+        def pay(counter: tuple[str, ...], amount: int) -> None:
+            self._limiter.hit(self._windows[counter[-1]], *counter, cost=amount)
+
         with self._failing_closed():
-            for unit, window in self._windows.items():
-                counter = (self._store, window.key_for(*owner, unit))
-                if amounts[unit] and counter not in charged:
-                    charged.add(counter)
-                    self._limiter.hit(window, *owner, unit, cost=amounts[unit])
+            self._owed.settle(pay)
 
     def _owner(self, context: Any) -> tuple[str, str]:
         if callable(self.key):

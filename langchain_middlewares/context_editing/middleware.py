@@ -11,14 +11,14 @@ from langchain.agents.middleware.context_editing import ContextEdit, TokenCounte
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import AnyMessage
 
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice
 from langchain_middlewares._core.providers.errors import is_overflow
 from langchain_middlewares._core.providers.windows import window_of
-from langchain_middlewares._core.record.history import with_valid_history
-from langchain_middlewares._core.stack import State, members, merge, notes, with_update
+from langchain_middlewares._core.step import State, merge
 from langchain_middlewares._core.tool_names import NameCheck, all_tools
 from langchain_middlewares._core.view.context import (
     CROWDED,
@@ -28,6 +28,7 @@ from langchain_middlewares._core.view.context import (
     is_worthwhile,
 )
 from langchain_middlewares._core.view.gauge import Gauge, note_uncleared
+from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares.base import ModelHandler
 from langchain_middlewares.context_editing import recall
 from langchain_middlewares.context_editing.batches import Batch, new_batches, pruned, replayed
@@ -84,7 +85,7 @@ class ContextEditingMiddleware(ContextEditor):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Send the edited request. On an overflow, clear what was waiting for a fuller batch."""
-        if self._has_run_early(request.state):
+        if self._has_run_early():
             response = await handler(request)
         else:
             shown = await self._edit(request, io)
@@ -98,8 +99,10 @@ class ContextEditingMiddleware(ContextEditor):
                 if self._batches(request.state) == batches:
                     raise
                 response = await handler(smaller)
-        changed = notes(request.state).get(self.name)
-        return with_update(response, {_KEY: {self.name: changed}} if changed else {})
+        changed = self._new_batches()
+        if changed:
+            current_step().merge(_KEY, {self.name: changed})
+        return response
 
     async def _edit(
         self, request: ModelRequest[Any], io: IO, urgent: bool = False
@@ -118,8 +121,11 @@ class ContextEditingMiddleware(ContextEditor):
                 request = await io.offload(partial(self._clear, edit, request, urgent))
         return request
 
+    def _new_batches(self) -> list[Batch]:
+        return current_step().note(list[Batch], self)
+
     def _batches(self, state: State) -> list[Batch]:
-        batches: list[Batch] = notes(state).get(self.name) or state.get(_KEY, {}).get(self.name, [])
+        batches: list[Batch] = self._new_batches() or state.get(_KEY, {}).get(self.name, [])
         return batches
 
     def _counter(self, request: ModelRequest[Any], *, all_tools: bool = False) -> TokenCounter:
@@ -129,7 +135,7 @@ class ContextEditingMiddleware(ContextEditor):
             system = [request.system_message] if request.system_message else []
             count = request.model.get_num_tokens_from_messages
             # Some models send the messages to their provider to be counted.
-            return lambda shown: count(conceal(request.state, [*system, *shown]), request.tools)
+            return lambda shown: count(conceal([*system, *shown]), request.tools)
         return Gauge(request, all_tools=all_tools).weigh
 
     def _clear(
@@ -161,7 +167,7 @@ class ContextEditingMiddleware(ContextEditor):
         else:
             request = request.override(messages=messages)
         request = with_valid_history(request)
-        for keeper in members(request.state, PlanKeeper):
+        for keeper in current_step().all(PlanKeeper):
             request = keeper._with_plan(request)
         return request
 
@@ -169,7 +175,7 @@ class ContextEditingMiddleware(ContextEditor):
         self, batches: list[Batch], request: ModelRequest[Any], messages: list[AnyMessage]
     ) -> ModelRequest[Any]:
         state = request.state
-        notes(state)[self.name] = pruned(self._batches(state), state["messages"]) + batches
+        self._new_batches()[:] = pruned(self._batches(state), state["messages"]) + batches
         note_uncleared(request)
         record(self.name, "cleared", results=sum(len(batch["ids"]) for batch in batches))
         return request.override(messages=replayed(batches, messages, self.recall_tool))

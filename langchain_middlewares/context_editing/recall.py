@@ -20,7 +20,7 @@ def _recall(runtime: ToolRuntime[Any, Any], ref: str, offset: int = 0, length: i
             f"No result has the ref {ref!r}. A summary may have replaced it: run its tool again."
         )
     # Concealed whole, because a page could end in the middle of a value.
-    text = plain_text(conceal(runtime.state, [result])[0])
+    text = plain_text(conceal([result])[0])
     if length < 1 or not 0 <= offset <= len(text):
         raise ToolException(f"offset must be from 0 to {len(text)}, and length at least 1.")
     end = min(offset + min(length, _MAX_LENGTH), len(text))

@@ -21,17 +21,18 @@ from langgraph.runtime import Runtime, get_runtime
 from langchain_middlewares._core.boundary.approvals import (
     EDITS_KEY,
     PENDING_KEY,
-    approved_call,
     as_reviewed,
     awaits_review,
     mark_approved,
     may_repeat,
 )
-from langchain_middlewares._core.boundary.privacy import conceal, reveal
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.boundary.privacy import for_record, reveal
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_text
 from langchain_middlewares._core.record import history
-from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import State, check_alone
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.human_in_the_loop.arguments import schema_of, tool_problems
@@ -118,19 +119,19 @@ class HumanInTheLoopMiddleware(StackMember):
         """Drop spent decisions, and note what `after_model` cannot see: the tools."""
         tools = all_tools(request)
         self._check_names(tools)
-        response = await handler(history.with_valid_history(request))
-        gates = self._gates(request.state)
-        if self is not gates[0]:  # A key takes one write a step.
-            return response
+        response = await handler(request)
+        step = current_step()
+        gates = step.all(HumanInTheLoopMiddleware)
         keys = (PENDING_KEY, _APPROVED_KEY, EDITS_KEY)
-        update: dict[str, Any] = {key: {} for key in keys if request.state.get(key)}
+        update: dict[str, Any] = {key: {} for key in keys if step.state.get(key)}
         batched = {n for g in gates if g.interrupt_mode == "batched" for n in g.interrupt_on}
         if gated := batched & {call["name"] for call in history.open_calls(response.result)}:
             update[PENDING_KEY] = {
                 "tools": [name_of(tool) for tool in tools],
                 "schemas": {name_of(t): schema_of(t) for t in tools if name_of(t) in gated},
             }
-        return with_update(response, update)
+        step.updates.update(update)
+        return response
 
     def after_model(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """Put all of the reply's gated calls to the reviewer at once."""
@@ -168,10 +169,10 @@ class HumanInTheLoopMiddleware(StackMember):
     ) -> ToolResult:
         """Enforce the gate here, where no jump can skip it."""
         self._check_names(request.runtime.tools)
-        state, call = request.state, request.tool_call
+        state, call = current_step().state, request.tool_call
         if call["name"] not in self.interrupt_on:
             return await handler(request)
-        if not may_repeat(request):  # Someone else's retry has come round again.
+        if not may_repeat():  # Someone else's retry has come round again.
             text = "This call failed, and may have taken effect. Its approval covered one attempt."
             return history.tool_error(call, text)
         final, review = self._cleared(request)
@@ -183,15 +184,15 @@ class HumanInTheLoopMiddleware(StackMember):
             edit = decision["type"] == "edit"
             final = {**call, "args": decision["edited_action"]["args"]} if edit else call
         if final:
-            mark_approved(request, final)
+            mark_approved(final)
         if final is None or final == call:
             return await handler(request)
         return await self._run_edit(request, final, handler)
 
     def _cleared(self, request: ToolCallRequest) -> tuple[ToolCall | None, Review | None]:
         """Return the call as it has been approved, or else the review that it needs, if any."""
-        state, call = request.state, request.tool_call
-        if final := approved_call(request):
+        state, call = current_step().state, request.tool_call
+        if final := current_step().approved:
             return final, None
         if not _has_approval(state, call):
             return None, self._review(request)
@@ -213,14 +214,14 @@ class HumanInTheLoopMiddleware(StackMember):
         def explain(message: ToolMessage) -> ToolMessage:
             if not self.edit_notice or message.tool_call_id != edited["id"]:
                 return message
-            return conceal(request.state, [with_edit_notice(message, self.edit_notice, edited)])[0]
+            return for_record(with_edit_notice(message, self.edit_notice, edited))
 
         return history.map_results(result, explain)
 
     def _review(self, request: ToolCallRequest, problems: list[str] | None = None) -> Review | None:
         """Prepare a call for the reviewer, who sees real values and not pseudonyms."""
         state = request.state
-        call: ToolCall = {**request.tool_call, "args": reveal(state, request.tool_call["args"])}
+        call: ToolCall = {**request.tool_call, "args": reveal(request.tool_call["args"])}
         if not problems and not self.needs_review(request.override(tool_call=call)):
             return None
         config = self.interrupt_on[call["name"]]
@@ -232,7 +233,7 @@ class HumanInTheLoopMiddleware(StackMember):
 
     def _gates(self, state: State) -> list[HumanInTheLoopMiddleware]:
         """A list may hold several, as subclasses, each with tools of its own."""
-        return members(state, HumanInTheLoopMiddleware) or [self]
+        return current_step().all(HumanInTheLoopMiddleware) or [self]
 
     def _check_rename(self, state: State, known: list[str] | None, name: str) -> None:
         if known is not None and name not in known:
@@ -251,7 +252,7 @@ class HumanInTheLoopMiddleware(StackMember):
         record(self.name, decision["type"], tool=call["name"])
         if decision["type"] in ("approve", "edit"):
             return None
-        return conceal(state, [declined(call, decision)])[0]
+        return for_record(declined(call, decision))
 
 
 def _identity(state: State, call: ToolCall) -> dict[str, Any]:

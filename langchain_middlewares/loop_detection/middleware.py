@@ -13,15 +13,17 @@ from langchain.agents.middleware import (
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
-from langgraph.runtime import Runtime
 
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.failures import GuardError
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_text
 from langchain_middlewares._core.record import stopping
-from langchain_middlewares._core.record.history import last_ai_id, rounds, with_valid_history
-from langchain_middlewares._core.stack import StackMember, State, check_alone, members, with_update
+from langchain_middlewares._core.record.history import last_ai_id, rounds
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import Step, check_alone
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, names_option
+from langchain_middlewares._core.view.notices import for_last_answer, with_notice
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.loop_detection import comparison
 
@@ -93,17 +95,16 @@ class LoopDetectionMiddleware(StackMember):
         """Whether a call waits for something. Override it to name your own polling tools."""
         return comparison.is_waiting(call, result)
 
-    def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
+    def _start_turn(self, step: Step) -> dict[str, Any]:
         """Start afresh: a user may ask for the same thing again."""
-        check_alone(members(state, LoopDetectionMiddleware))
-        return {_KEY: {"seen": last_ai_id(state["messages"]), "recent": [], "stops": 0}}
+        check_alone(step.all(LoopDetectionMiddleware))
+        return {_KEY: {"seen": last_ai_id(step.state["messages"]), "recent": [], "stops": 0}}
 
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Add the last round to the record, and act on a repeat."""
         self._check_names(all_tools(request))
-        request = with_valid_history(request)
         memory = self._remember(request)
         excess = comparison.rounds_past_limit(
             memory["recent"],
@@ -115,18 +116,19 @@ class LoopDetectionMiddleware(StackMember):
             response = await handler(request)
         elif excess < _GRACE:
             record(self.name, "nudge")
-            response = await handler(stopping.with_notice(request, self.nudge, "loop_detection"))
+            response = await handler(with_notice(request, self.nudge, "loop_detection"))
         else:
             record(self.name, "loop stopped")
             if stopping.must_raise(self.exit_behavior, memory["stops"]):
                 raise LoopDetectedError(self.message)
             memory["stops"] += 1
             if self.exit_behavior == "answer":
-                response = await handler(stopping.for_last_answer(request))
+                response = await handler(for_last_answer(request))
                 response = stopping.as_last_answer(response, self.name, self.message)
             else:
                 response = stopping.stop_after(ModelResponse([]), self.name, self.message)
-        return with_update(response, {_KEY: memory})
+        current_step().updates[_KEY] = memory
+        return response
 
     async def around_tool(
         self, request: ToolCallRequest, handler: ToolHandler, io: IO
@@ -136,7 +138,7 @@ class LoopDetectionMiddleware(StackMember):
 
     def _remember(self, request: ModelRequest[Any]) -> dict[str, Any]:
         """Digests live in state, because a summary may remove the rounds themselves."""
-        state: State = request.state
+        state = current_step().state
         memory = {"seen": None, "recent": [], "stops": 0, **state.get(_KEY, {})}
         message, results = next(rounds(state["messages"]), (None, {}))
         if message is None or message.id == memory["seen"]:

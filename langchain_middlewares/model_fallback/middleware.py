@@ -7,9 +7,9 @@ from typing import Any
 from langchain.agents.middleware import ModelCallResult, ModelRequest
 from langchain_core.language_models import BaseChatModel
 
-from langchain_middlewares._core.boundary.side_calls import resolve_model
+from langchain_middlewares._core.boundary.calls import resolve_model
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.failures import (
-    FAILURE_NOTE,
     ErrorFilter,
     error_filter,
     must_propagate,
@@ -17,8 +17,7 @@ from langchain_middlewares._core.failures import (
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_count, check_number
 from langchain_middlewares._core.providers.errors import is_outage
-from langchain_middlewares._core.record.history import with_valid_history
-from langchain_middlewares._core.stack import StackMember, notes
+from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares.base import IO, ModelHandler
 from langchain_middlewares.model_fallback.breaker import Breaker
 from langchain_middlewares.model_fallback.portable import for_model
@@ -63,9 +62,8 @@ class ModelFallbackMiddleware(StackMember):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Return the first answer, or raise the last error with the others as its cause."""
-        request = with_valid_history(request)  # Every model would refuse an open call.
-        shared = notes(request.state)
-        shared.pop(FAILURE_NOTE, None)
+        step = current_step()
+        step.failure = None
         errors: list[Exception] = []
         response = None
         for model in self._healthy_first(self.candidates(request)):
@@ -82,10 +80,10 @@ class ModelFallbackMiddleware(StackMember):
                 response, error = None, raised
             else:
                 # A retry inside us with on_failure="continue" has made a message of its error.
-                if FAILURE_NOTE not in shared:
+                if step.failure is None:
                     self._breaker.succeeded(model)
                     return response
-                error = shared.pop(FAILURE_NOTE)
+                error, step.failure = step.failure, None
             errors.append(error)
             if not self.should_fall_back(error):
                 break

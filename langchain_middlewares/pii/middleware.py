@@ -1,6 +1,6 @@
 """The middleware: its options, and the three places where it acts."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
 from typing import Any, cast
@@ -15,17 +15,18 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage, conv
 from langgraph.types import Command
 
 from langchain_middlewares._core import log
-from langchain_middlewares._core.boundary.privacy import PrivacyGuard
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.boundary.guards import PrivacyGuard
 from langchain_middlewares._core.failures import must_propagate
 from langchain_middlewares._core.hooks.io import BLOCKING, SUSPENDING, run_sync
 from langchain_middlewares._core.options import check_number
 from langchain_middlewares._core.record.history import not_run
-from langchain_middlewares._core.stack import State, members
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import State, Step
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.pii import tools
 from langchain_middlewares.pii.finding.detector import Detector
-from langchain_middlewares.pii.guarded import guarded
-from langchain_middlewares.pii.model_calls import cleaned, presented
+from langchain_middlewares.pii.model_calls import clean_messages, cleaned, presented
 from langchain_middlewares.pii.pseudonyms import PseudonymState
 from langchain_middlewares.pii.rewriting import Policy
 from langchain_middlewares.pii.screen import Screen, acknowledged, refusal_in
@@ -35,7 +36,7 @@ from langchain_middlewares.pii.stream import relayed
 _serials = count()
 
 
-class PIIMiddleware(PrivacyGuard):
+class PIIMiddleware(PrivacyGuard, StackMember):
     """Keep personal data and secrets from models, and if asked from the agent's answers.
 
     Args:
@@ -195,11 +196,11 @@ class PIIMiddleware(PrivacyGuard):
         if not (reader := self._place(request.state)):
             return await handler(request)
         screen = self._screen(request.state)
-        request = guarded(screen, await cleaned(screen, request, io, reader))
+        request = await cleaned(screen, request, io, reader)
         if reader != "first" or not (screen.vault or screen.covers("output")):
             return await handler(request)
         for member in self._team(request.state):
-            if member.apply_to_output and io is SUSPENDING and not member._detector.is_quick:
+            if member.apply_to_output and io.is_async and not member._detector.is_quick:
                 await io.offload(member._detector.load)  # Tokens are rewritten on the event loop.
         present = screen.rewriter("output", counted=False).present
         with relayed(present, arguments=request.response_format is not None):
@@ -240,22 +241,34 @@ class PIIMiddleware(PrivacyGuard):
             return screen.vault.carried_on(screen.reveal(cast(ToolMessage, result)))
         return result
 
-    def _conceal[MessageT: BaseMessage](
-        self, state: State, messages: list[MessageT]
-    ) -> list[MessageT]:
-        if self is not self._team(state)[0]:
-            return messages
-        screen = self._screen(state)
-        messages = [screen.clean(message, may_block=False) for message in messages]
-        screen.finish("side call")
-        return messages
+    async def _protect[T](
+        self,
+        step: Step,
+        model: object,
+        prompt: Any,
+        call: Callable[[Any], Awaitable[T]],
+        io: IO,
+        *,
+        is_own: bool,
+    ) -> T:
+        if not is_own:
+            return await call(await io.offload(partial(self._conceal, step, prompt)))
+        screen = self._screen(step.state)
+        system = [await screen.clean_prompt(m, io) for m in prompt[:1] if m.type == "system"]
+        return await call(system + await clean_messages(screen, prompt[len(system) :], io, "inner"))
 
-    def _reveal[T](self, state: State, value: T) -> T:
-        return self.reveal(state, value)
+    def _conceal[T](self, step: Step, value: T) -> T:
+        screen = self._screen(step.state)
+        safe = tools.in_update(value, partial(screen.clean, may_block=False))
+        screen.finish("side call")
+        return cast("T", safe)
+
+    def _reveal[T](self, step: Step, value: T) -> T:
+        return self.reveal(step.state, value)
 
     def _team(self, state: State) -> list[PIIMiddleware]:
         """All instances in the list work as one, so their order does not matter."""
-        return members(state, PIIMiddleware) or [self]
+        return current_step().all(PIIMiddleware) or [self]
 
     def _place(self, state: State) -> str | None:
         """The first and the last instance act for all: the layers between them may add text."""

@@ -7,7 +7,7 @@ from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langchain_middlewares._core.hooks.io import IO
-from langchain_middlewares._core.record.history import with_message_objects
+from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares.pii.content import in_data, in_message
 from langchain_middlewares.pii.screen import Screen, refusal_in
 
@@ -21,7 +21,7 @@ async def cleaned(
             break
         if error := refusal_in(message):
             raise error
-    request = with_message_objects(request)
+    request = with_valid_history(request)
     messages = await clean_messages(screen, request.messages, io, reader)
     prompt = request.system_message and await screen.clean_prompt(request.system_message, io)
     is_same = messages is request.messages and prompt is request.system_message

@@ -18,10 +18,11 @@ from langgraph.config import get_config
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 from langgraph.graph.message import push_message
 
-from langchain_middlewares._core.stack import State, notes
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.framework import configured
+from langchain_middlewares._core.step import State
 from langchain_middlewares.pii.finding.detector import identity, match_at
 from langchain_middlewares.pii.finding.text import compiled
-from langchain_middlewares.pii.stream import configured
 
 STATE_KEY = "pii_pseudonyms"
 
@@ -66,7 +67,7 @@ class Vault:
 
     def __init__(self, state: State, labels: list[str]) -> None:
         self._stored: dict[str, Any] = state.get(STATE_KEY) or {}
-        self._notes = notes(state)
+        self._notes = current_step().note(dict[str, Any], STATE_KEY)
         if STATE_KEY not in self._notes:
             key = self._stored.get("key")
             self._notes[STATE_KEY] = _add({}, {"key": key}) if key else _fresh_mapping(state)

@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage
 
 from langchain_middlewares._core import log
 from langchain_middlewares._core.hooks.io import IO
-from langchain_middlewares._core.stack import State
+from langchain_middlewares._core.step import State
 from langchain_middlewares.pii import reading
 from langchain_middlewares.pii.content import (
     Change,

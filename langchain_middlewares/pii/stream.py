@@ -10,11 +10,12 @@ from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.messages import AIMessageChunk
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import ensure_config, var_child_runnable_config
+from langchain_core.runnables.config import ensure_config
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.graph.message import push_message
 
-from langchain_middlewares._core.boundary.side_calls import SOURCE_KEY
+from langchain_middlewares._core.boundary.calls import SOURCE_KEY
+from langchain_middlewares._core.framework import configured
 from langchain_middlewares.pii.content import ARGUMENT_KEYS, in_data, is_protocol, without_tokens
 from langchain_middlewares.pii.finding.text import Text
 
@@ -37,16 +38,6 @@ class Presenter(Protocol):
 
     def __call__(self, text: str, start: int = 0, *, final: bool = True) -> tuple[str, int]:
         """Unless the text is `final`, stop before what may be the start of a value."""
-
-
-@contextmanager
-def configured(config: RunnableConfig) -> Iterator[None]:
-    """Make this the config of the calls inside."""
-    token = var_child_runnable_config.set(config)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
 
 
 class _Field:

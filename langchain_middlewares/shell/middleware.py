@@ -23,8 +23,9 @@ from langgraph.config import get_config
 
 from langchain_middlewares._core.hooks.bridge import in_thread
 from langchain_middlewares._core.options import check_count
-from langchain_middlewares._core.record.history import with_valid_history
-from langchain_middlewares._core.stack import StackMember, State, with_update
+from langchain_middlewares._core.stack import StackMember, with_update
+from langchain_middlewares._core.step import State
+from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.shell import arguments
 from langchain_middlewares.shell.arguments import Call

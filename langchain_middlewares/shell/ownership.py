@@ -15,7 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels import UntrackedValue
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
-from langchain_middlewares._core.stack import State, merge
+from langchain_middlewares._core.step import State, merge
 
 SESSIONS_KEY = "shell_sessions"
 RUN_KEY = "_shell_run"

@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage
 
-from langchain_middlewares._core.stack import State
+from langchain_middlewares._core.step import State
 from langchain_middlewares._core.view.context import EDITED
 from langchain_middlewares.summarization.shortening import shortened
 

@@ -13,8 +13,9 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage
 
-from langchain_middlewares._core.boundary.privacy import conceal
-from langchain_middlewares._core.boundary.side_calls import resolve_model
+from langchain_middlewares._core.boundary.calls import resolve_model
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.boundary.privacy import conceal, for_record
 from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
 from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.log import record
@@ -22,8 +23,8 @@ from langchain_middlewares._core.options import check_count
 from langchain_middlewares._core.providers.errors import is_overflow
 from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.record.content import plain_text
-from langchain_middlewares._core.record.history import with_valid_history
-from langchain_middlewares._core.stack import StackMember, members, merge, notes, with_update
+from langchain_middlewares._core.stack import StackMember, with_update
+from langchain_middlewares._core.step import merge
 from langchain_middlewares._core.view.context import (
     CROWDED,
     LOW_WATER,
@@ -31,6 +32,7 @@ from langchain_middlewares._core.view.context import (
     with_inner_edits,
 )
 from langchain_middlewares._core.view.gauge import Gauge
+from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares.base import ModelHandler
 from langchain_middlewares.summarization.compaction import Compaction, Saved, Unit, saved_by
 from langchain_middlewares.summarization.policy import Policy
@@ -145,11 +147,11 @@ class SummarizationMiddleware(StackMember):
 
     def _policy(self, request: ModelRequest[Any]) -> Policy:
         state, ceiling = request.state, window_of(request.model)
-        shared, saved = notes(state), saved_by(self.name, state)
+        step, saved = current_step(), saved_by(self.name, state)
         window = ceiling
         if self._needs_window:
             # A fallback model with no profile goes by the window of the model that it replaces.
-            window = shared["window"] = ceiling or shared.get("window") or window_of(self.model)
+            window = step.window = ceiling or step.window or window_of(self.model)
             if window is None:
                 raise MisconfiguredError(
                     f"{self.name}: a fraction needs the model's window, and its profile gives "
@@ -160,7 +162,7 @@ class SummarizationMiddleware(StackMember):
         last_sent = Compaction(saved).view(state, request.messages)
         return Policy(
             request=request,
-            work=shared.setdefault(self.name, Compaction(saved)),
+            work=step.note(partial(Compaction, saved), self),
             gauge=Gauge(request.override(messages=last_sent)),
             triggers=default if self._triggers is None else self._triggers,
             keep=self._keep,
@@ -193,18 +195,18 @@ class SummarizationMiddleware(StackMember):
     async def _summarize(self, policy: Policy, units: list[Unit], io: IO) -> None:
         state, work = policy.request.state, policy.work
         messages = work.behind(state, units)
-        safe = await io.offload(partial(conceal, state, messages))
+        safe = await io.offload(partial(conceal, messages))
         try:
-            summary = summary_message(await self._writer.write(io, state, safe))
+            summary = summary_message(await self._writer.write(io, safe))
         except Exception as error:
             if must_propagate(error):
                 raise
             record(self.name, "summary failed", logging.WARNING, cause=_cause(error))
             work.fail(state, error)
             return
-        [summary] = await io.offload(partial(conceal, state, [summary]))  # A model invents values.
+        summary = await io.offload(partial(for_record, summary))  # A model invents values.
         # In the summary, the plan is part of a prefix that stays the same until the next one.
-        for keeper in members(state, PlanKeeper):
+        for keeper in current_step().all(PlanKeeper):
             if reminder := keeper._reminder(state):
                 summary.content = f"{summary.text}\n\n{reminder.text}"
                 summary.response_metadata.update(reminder.response_metadata)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from langchain_core.messages import AnyMessage, BaseMessage
 
-from langchain_middlewares._core.boundary.side_calls import SOURCE_KEY
+from langchain_middlewares._core.boundary.calls import SOURCE_KEY
 from langchain_middlewares._core.record.history import is_user_message
-from langchain_middlewares._core.stack import State
+from langchain_middlewares._core.step import State
 from langchain_middlewares.summarization.compaction import Unit, joined, units_of
 
 SOURCE = "summarization"

@@ -7,7 +7,7 @@ from langchain_core.messages import AnyMessage, ToolMessage
 from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.memo import Memo
 from langchain_middlewares._core.record.content import media_blocks, plain_text
-from langchain_middlewares._core.stack import State
+from langchain_middlewares._core.step import State
 from langchain_middlewares._core.view.context import can_recall, edited, recall_hint
 from langchain_middlewares._core.view.tokens import count_messages
 
@@ -27,11 +27,11 @@ def shortened(state: State, result: ToolMessage, cap: int) -> ToolMessage:
 
 def _cut(state: State, result: ToolMessage, cap: int) -> ToolMessage | None:
     # Concealed first, because half of a value would no longer be recognized.
-    [safe] = conceal(state, [result])
+    [safe] = conceal([result])
     text, half = plain_text(safe), cap // 2
     if len(text) <= cap + _MARKER_CHARACTERS:
         return None
-    hint = f": {recall_hint(result, half)}" if can_recall(state) else ""
+    hint = f": {recall_hint(result, half)}" if can_recall() else ""
     marker = f"[... {len(text) - 2 * half:,} characters omitted to fit the context{hint} ...]"
     text = f"{text[:half]}\n{marker}\n{text[-half:]}"
     media = media_blocks(safe)

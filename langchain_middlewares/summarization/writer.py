@@ -10,14 +10,13 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable, RunnableLambda
 
-from langchain_middlewares._core.boundary.side_calls import SOURCE_KEY, ask, resolve_model
+from langchain_middlewares._core.boundary.calls import SOURCE_KEY, resolve_model
 from langchain_middlewares._core.failures import GuardError, must_propagate
 from langchain_middlewares._core.hooks.bridge import run_async_hook
 from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.providers.errors import is_overflow, is_transient
 from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.record.content import plain_text
-from langchain_middlewares._core.stack import State
 from langchain_middlewares._core.view.tokens import count_messages
 from langchain_middlewares.summarization.compaction import Unit, units_of
 from langchain_middlewares.summarization.selection import SOURCE
@@ -79,7 +78,7 @@ class Writer:
         self._custom = None if summarizer is None else _as_runnable(summarizer)
         self._piece_tokens = piece_tokens
 
-    async def write(self, io: IO, state: State, messages: list[AnyMessage]) -> str:
+    async def write(self, io: IO, messages: list[AnyMessage]) -> str:
         """Return a summary of all of `messages`, or raise."""
         unread, summary = deque(units_of(messages)), ""
         window = window_of(self._model)
@@ -90,7 +89,7 @@ class Writer:
             piece, size = await io.offload(partial(self._take, unread, limit))
             earlier: list[AnyMessage] = [summary_message(summary)] if summary else []
             try:
-                summary = await self._ask(io, state, earlier + piece)
+                summary = await self._ask(io, earlier + piece)
             except Exception as error:
                 if not is_overflow(error) or min(limit, size) < 2 * _MIN_PIECE:
                     raise
@@ -119,13 +118,13 @@ class Writer:
         markup = len(self._render(unit)) - sum(len(plain_text(message)) for message in unit)
         return count_messages(unit) + max(0, markup) // 2
 
-    async def _ask(self, io: IO, state: State, messages: list[AnyMessage]) -> str:
+    async def _ask(self, io: IO, messages: list[AnyMessage]) -> str:
         runnable: Runnable[Any, Any] = self._custom or self._model
         value = messages if self._custom else self._prompt.format(messages=self._render(messages))
         delays = iter(_RETRY_DELAYS)
         while True:
             try:
-                reply = await ask(io, state, runnable, value, source=SOURCE)
+                reply = await io.ask(runnable, value, source=SOURCE)
             except Exception as error:
                 if must_propagate(error) or not is_transient(error):
                     raise

@@ -12,7 +12,13 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse
 from langgraph.types import Command
 
-from langchain_middlewares._core.hooks.pairing import NODE_HOOKS, WRAP_HOOKS, Hook
+from langchain_middlewares._core.hooks.pairing import (
+    NODE_HOOKS,
+    WRAP_HOOKS,
+    Hook,
+    apass_on,
+    pass_on,
+)
 
 type AnyMiddleware = AgentMiddleware[Any, Any, Any]
 
@@ -85,7 +91,10 @@ class Recorder:
         }
         hooks: dict[str, Hook] = {}
         for hook in (*NODE_HOOKS, *WRAP_HOOKS):
-            for name in own_forms(middleware, hook):
+            for name, form in own_forms(middleware, hook).items():
+                if form in (pass_on, apass_on):  # The base class added it, and it does nothing.
+                    hooks[name] = form
+                    continue
                 record = self._sync_form if name == hook else self._async_form
                 bound = getattr(middleware, name)
                 hooks[name] = staticmethod(wraps(bound)(record(middleware.name, hook, bound)))
@@ -123,6 +132,7 @@ class Recorder:
                 with self._inside(span):
                     return handlers[0](request)
 
+            vars(handler)["__wrapped__"] = handlers and handlers[0]
             with self.recording(Span(name, hook, given)) as span:
                 span.result = form(given, handler) if handlers else form(given, **injected)
             return span.result
@@ -135,6 +145,7 @@ class Recorder:
                 with self._inside(span):
                     return await handlers[0](request)
 
+            vars(handler)["__wrapped__"] = handlers and handlers[0]
             with self.recording(Span(name, hook, given)) as span:
                 span.result = await (form(given, handler) if handlers else form(given, **injected))
             return span.result

@@ -4,7 +4,6 @@ A call is counted when the model makes it. What really happened is settled from 
 a rejected call is given back, and one that a hook injected or a reviewer renamed is charged.
 """
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Annotated, Any, NotRequired, Self
@@ -21,11 +20,12 @@ from langchain_middlewares._core.record.history import (
     rounds_since,
     was_run,
 )
-from langchain_middlewares._core.stack import State, merge
+from langchain_middlewares._core.step import State, merge
 
 _COUNTS = "thread_tool_call_count"
 _LEDGERS = "tool_call_ledgers"
 _ALL = "__all__"
+_NOT_IN_LEDGER = ("tool_name", "thread")
 
 
 class LedgerState(AgentState[Any]):
@@ -94,6 +94,14 @@ class Ledger:
         """What it is stored under."""
         return self.tool_name or _ALL
 
+    def stored_in(self, state: State) -> dict[str, Any]:
+        """Return both keys whole: LangChain's limiter may share one, and give it no reducer."""
+        rest = {name: value for name, value in vars(self).items() if name not in _NOT_IN_LEDGER}
+        return {
+            _COUNTS: {**state.get(_COUNTS, {}), self.key: self.thread},
+            _LEDGERS: {**state.get(_LEDGERS, {}), self.key: rest},
+        }
+
     def covers(self, call: ToolCall) -> bool:
         """Whether this limiter counts `call`."""
         return self.tool_name in (None, call["name"])
@@ -132,17 +140,3 @@ class Ledger:
         waiting = sum(self.covers(call) for call in open_calls(messages))
         # The stored count may or may not include the calls that are waiting.
         self.thread = max(self.thread - waiting, finished(messages))
-
-
-def storing(state: State, ledgers: Collection[Ledger]) -> dict[str, Any]:
-    """Return the state update that stores these ledgers."""
-    # LangChain's limiter shares the key of the counts, and may have declared it with no reducer.
-    ours = state.get(_LEDGERS, {})
-    counts = {key: count for key, count in state.get(_COUNTS, {}).items() if key not in ours}
-    rest = {}
-    for ledger in ledgers:
-        counts[ledger.key] = ledger.thread
-        rest[ledger.key] = {
-            k: v for k, v in vars(ledger).items() if k not in ("tool_name", "thread")
-        }
-    return {_COUNTS: counts, _LEDGERS: rest}

@@ -11,9 +11,9 @@ from langchain.agents.middleware import (
 )
 from langchain.agents.middleware.tool_call_limit import ToolCallLimitExceededError
 from langchain_core.messages import ToolCall, ToolMessage
-from langgraph.runtime import Runtime
 
 from langchain_middlewares._core.boundary.approvals import as_reviewed
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_limits, check_text
 from langchain_middlewares._core.record.history import (
@@ -21,26 +21,19 @@ from langchain_middlewares._core.record.history import (
     not_run,
     open_calls,
     rounds,
-    with_valid_history,
 )
 from langchain_middlewares._core.record.stopping import (
     as_last_answer,
-    for_last_answer,
     must_raise,
     skip_calls,
     stop_after,
 )
-from langchain_middlewares._core.stack import (
-    StackMember,
-    State,
-    check_alone,
-    members,
-    notes,
-    with_update,
-)
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import State, Step, check_alone
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of
+from langchain_middlewares._core.view.notices import for_last_answer
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
-from langchain_middlewares.tool_call_limit.ledger import Ledger, LedgerState, storing
+from langchain_middlewares.tool_call_limit.ledger import Ledger, LedgerState
 
 _MAX_REFUSALS = 3
 _BLOCKED_LATE = "blocked_at_tool"
@@ -102,25 +95,19 @@ class ToolCallLimitMiddleware(StackMember):
         """Return the closing message. Override it to word or translate the stop."""
         return self.message or str(error)
 
-    def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
-        """Restart the run's count. Resuming from an interrupt does not come through here."""
-        limiters = members(state, ToolCallLimitMiddleware)
+    def _start_turn(self, step: Step) -> dict[str, Any]:
+        limiters = step.all(ToolCallLimitMiddleware)
         check_alone([other for other in limiters if other.tool_name == self.tool_name])
-        return storing(state, [Ledger.for_new_turn(state, self.tool_name)])
+        return Ledger.for_new_turn(step.state, self.tool_name).stored_in(step.state)
 
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Admit or block the reply's calls, before any reviewer is asked about them."""
         self._check_names(all_tools(request))
-        state = request.state
-        # The outermost limiter stores for all. A key that is written twice in one step would turn
-        # the step's chunk in `stream_mode="updates"` from a dict into a list.
-        stores = self is (members(state, ToolCallLimitMiddleware) or [self])[0]
-        ledgers: dict[str, Ledger] = {} if stores else notes(state)["ledgers"]
-        notes(state)["ledgers"] = ledgers
+        step = current_step()
+        state = step.state
         ledger = Ledger.read(state, self.tool_name)
-        request = with_valid_history(request)
         if ledger.stops or (self._blocked_late(state, ledger) and self._must_stop(ledger)):
             response = self._stop(ModelResponse([]), ledger)
         elif self._room(ledger) > 0:
@@ -134,14 +121,14 @@ class ToolCallLimitMiddleware(StackMember):
             offered = self._withdrawn(request) if ledger.refusals else request
             response = self._admit(await handler(offered), ledger)
         ledger.message_id = last_ai_id(response.result)
-        ledgers[ledger.key] = ledger
-        return with_update(response, storing(state, ledgers.values()) if stores else {})
+        step.updates.update(ledger.stored_in({**state, **step.updates}))
+        return response
 
     async def around_tool(
         self, request: ToolCallRequest, handler: ToolHandler, io: IO
     ) -> ToolResult:
         """Hold the limit for calls that the model did not make: injected or renamed ones."""
-        state, call = request.state, request.tool_call
+        state, call = current_step().state, request.tool_call
         if self.tool_name not in (None, as_reviewed(state, call)["name"]):
             return await handler(request)
         ledger = Ledger.read(state, self.tool_name)

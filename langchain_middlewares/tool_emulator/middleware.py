@@ -13,12 +13,14 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolCall, ToolMessa
 from langchain_core.tools import BaseTool
 from pydantic_core import to_jsonable_python
 
+from langchain_middlewares._core.boundary.calls import resolve_model
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import conceal
-from langchain_middlewares._core.boundary.side_calls import ask, resolve_model
 from langchain_middlewares._core.failures import MisconfiguredError
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.record.history import map_results, rounds
-from langchain_middlewares._core.stack import StackMember, State, members
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import State
 from langchain_middlewares._core.tool_names import MORE_TOOLS, NameCheck, all_tools, names_option
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.tool_emulator.stand_ins import (
@@ -100,7 +102,7 @@ class LLMToolEmulator(StackMember):
         # Whatever this call names, a reviewer further in may edit it into an emulated tool.
         runtime = replace(request.runtime, tools=list(map(self._swap, request.runtime.tools)))
         tool = request.tool and self._swap(request.tool)
-        emulators = members(request.state, LLMToolEmulator) or [self]
+        emulators = current_step().all(LLMToolEmulator)
         watch = Watch(request, lambda name: any(e.should_emulate(name) for e in emulators))
         try:
             with watching(watch):
@@ -124,10 +126,10 @@ class LLMToolEmulator(StackMember):
         model = self.model or self._caller(call_id)
         args = to_jsonable_python(args, fallback=str)
         # Conceal values first, because JSON's escapes can disguise them, and then all the rest.
-        [asked] = conceal(state, [_asking(ToolCall(name=tool["name"], args=args, id=call_id))])
+        [asked] = conceal([_asking(ToolCall(name=tool["name"], args=args, id=call_id))])
         text = self.build_prompt(tool, asked.tool_calls[0]["args"], _earlier_results(state))
-        prompt = conceal(state, [HumanMessage(text)])
-        reply = await ask(io, state, model, prompt, source="tool_emulation")
+        prompt = conceal([HumanMessage(text)])
+        reply = await io.ask(model, prompt, source="tool_emulation")
         record(self.name, "emulated", tool=tool["name"])
         watch.was_emulated = True
         return str(reply.text)
@@ -165,7 +167,7 @@ def _earlier_results(state: State) -> list[dict[str, Any]]:
     )
     earlier = []
     for call, result in islice(emulated, _EARLIER_RESULTS):
-        asked, answer = conceal(state, [_asking(call), result])
+        asked, answer = conceal([_asking(call), result])
         assert isinstance(asked, AIMessage)
         args, text = asked.tool_calls[0]["args"], answer.text[:_EARLIER_RESULT_CHARS]
         earlier.append({"tool": result.name, "args": args, "result": text})

@@ -13,13 +13,15 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
+from langchain_middlewares._core.boundary.calls import resolve_model
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import conceal
-from langchain_middlewares._core.boundary.side_calls import ask, resolve_model
 from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_text
-from langchain_middlewares._core.record.history import is_user_message, with_message_objects
-from langchain_middlewares._core.stack import StackMember, members, merge, notes, with_update
+from langchain_middlewares._core.record.history import is_user_message
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import merge
 from langchain_middlewares._core.tool_names import (
     MORE_TOOLS,
     NameCheck,
@@ -27,6 +29,7 @@ from langchain_middlewares._core.tool_names import (
     name_of,
     names_option,
 )
+from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares.base import IO, ModelHandler
 from langchain_middlewares.tool_selector.more_tools import more_tools_tool, stated_needs
 from langchain_middlewares.tool_selector.question import (
@@ -123,19 +126,19 @@ class LLMToolSelectorMiddleware(StackMember):
         self._check_names(request)
         candidates = self._candidates(request)
         hidden: set[str] = set()
-        update = {}
         if not self._all_fit(candidates):
             stored = request.state.get("tool_selection", {}).get(self.name)  # type: ignore[attr-defined]
-            shared, key = notes(request.state), f"selection of {self.name}"
-            if key not in shared:
-                shared[key] = await self._selection(request, candidates, stored, io)
-            if shared[key] != stored:
-                update = {"tool_selection": {self.name: shared[key]}}
-            if shared[key]["tools"] is not None:
-                hidden = candidates.keys() - shared[key]["tools"]
+            made = current_step().note(list[_Selection], self)  # An outer retry comes round again.
+            if not made:
+                made.append(await self._selection(request, candidates, stored, io))
+            [selection] = made
+            if selection != stored:
+                current_step().merge("tool_selection", {self.name: selection})
+            if selection["tools"] is not None:
+                hidden = candidates.keys() - selection["tools"]
         hidden = hidden or {tool.name for tool in self.tools}
         shown = [t for t in request.tools if isinstance(t, dict) or t.name not in hidden]
-        return with_update(await handler(request.override(tools=shown)), update)
+        return await handler(request.override(tools=shown))
 
     def _check_names(self, request: ModelRequest[Any]) -> None:
         tools = all_tools(request)
@@ -152,7 +155,7 @@ class LLMToolSelectorMiddleware(StackMember):
     def _candidates(self, request: ModelRequest[Any]) -> dict[str, BaseTool]:
         """Return the tools that may be hidden: not those that a prompt or setting relies on."""
         kept = {*self.always_include, MORE_TOOLS, "write_todos"}
-        for member in members(request.state, StackMember):
+        for member in current_step().all(StackMember):
             kept.update(map(name_of, getattr(member, "tools", ())))
         if isinstance(request.tool_choice, str | dict):
             kept.add(name_of(request.tool_choice))
@@ -188,7 +191,7 @@ class LLMToolSelectorMiddleware(StackMember):
     async def _choose(
         self, request: ModelRequest[Any], tools: dict[str, BaseTool], io: IO, needs: str = ""
     ) -> list[str] | None:
-        context = self.recent_context(with_message_objects(request).messages)
+        context = self.recent_context(with_valid_history(request).messages)
         if needs:
             context = [*context, HumanMessage(f"The assistant now lacks a tool for this: {needs}")]
         if not context:
@@ -196,14 +199,14 @@ class LLMToolSelectorMiddleware(StackMember):
         descriptions = {name: self.describe(tool) for name, tool in tools.items()}
         prompt = [
             instructions(self.system_prompt, descriptions, self.max_tools),
-            *dialogue(conceal(request.state, context)),
+            *dialogue(conceal(context)),
         ]
         model = self.model or request.model
         answer: Any = None
         for _ in range(self.max_retries + 1):
             try:
                 selector = model.with_structured_output(answer_schema(list(tools)))
-                answer = await ask(io, request.state, selector, prompt, source="tool_selection")
+                answer = await io.ask(selector, prompt, source="tool_selection")
             except OutputParserException as error:
                 answer = error.llm_output
             except Exception as error:

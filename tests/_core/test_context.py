@@ -12,8 +12,10 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_middlewares import AgentMiddleware, LLMToolSelectorMiddleware
-from langchain_middlewares._core.boundary.privacy import PrivacyGuard
+from langchain_middlewares._core.boundary.guards import PrivacyGuard
+from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares.context_editing import ClearToolUsesEdit, ContextEditingMiddleware
+from langchain_middlewares.pii.content import in_data
 from langchain_middlewares.summarization import SummarizationMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.todo_list import TodoListMiddleware
@@ -164,16 +166,9 @@ def test_the_summarizer_reads_what_langchains_editor_has_cleared(run):
     assert len(marks(read_by(writer))) == 7
 
 
-class HidesSecrets(PrivacyGuard):
-    def _conceal(self, state, messages):
-        return [
-            m.model_copy(update={"content": re.sub(r"secret-\d{30}", "[HIDDEN]", m.text)})
-            for m in messages
-        ]
-
-    async def around_model(self, request, handler, io):
-        safe = self._conceal(request.state, request.messages)
-        return await handler(request.override(messages=safe))
+class HidesSecrets(PrivacyGuard, StackMember):
+    def _conceal(self, step, value):
+        return in_data(value, lambda text: re.sub(r"secret-\d{30}", "[HIDDEN]", text))
 
 
 @pytest.mark.parametrize("place", range(4))
@@ -193,8 +188,7 @@ def test_no_private_value_or_part_of_one_gets_past_a_guard(run, place):
     stack.insert(place, HidesSecrets())
     run(create_agent(model, [leak], middleware=stack), TASK)
     assert all(part in read_by(model) for part in ("omitted", "Characters 0 to", "- [pending]"))
-    # This guard reads no arguments, so the one call that holds the value is set aside.
-    seen = read_by(model) + read_by(writer).replace(f'"content":"{secret}"', "")
+    seen = read_by(model) + read_by(writer)
     assert not re.search(r"secret-|7{9}", seen)
 
 

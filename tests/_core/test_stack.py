@@ -17,7 +17,8 @@ from langchain_middlewares import (
     PIIMiddleware,
     ToolCallLimitMiddleware,
 )
-from langchain_middlewares._core.stack import StackMember, members, notes, with_update
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.stack import StackMember, with_update
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.support import on_thread
 
@@ -34,20 +35,20 @@ class Outer(StackMember):
         return await self.observe(request, handler)
 
     async def observe(self, request, handler):
-        before = dict(notes(request.state))
+        before = dict(current_step().note(dict))
         result = await handler(request)
-        names = [member.name for member in members(request.state, StackMember)]
-        self.seen.append((names, before, dict(notes(request.state))))
+        names = [member.name for member in current_step().all(StackMember)]
+        self.seen.append((names, before, dict(current_step().note(dict))))
         return result
 
 
 class Inner(StackMember):
     async def around_model(self, request, handler, io):
-        notes(request.state)["from"] = "model"
+        current_step().note(dict)["from"] = "model"
         return await handler(request)
 
     async def around_tool(self, request, handler, io):
-        notes(request.state)["from"] = request.tool_call["args"]["text"]
+        current_step().note(dict)["from"] = request.tool_call["args"]["text"]
         return await handler(request)
 
 
@@ -65,7 +66,7 @@ def test_members_find_each_other_and_each_call_has_its_own_notes(run):
     assert sorted(after["from"] for *_, after in outer.seen) == ["a", "b", "model", "model"]
 
 
-def test_nothing_is_stored_even_when_a_hook_returns_the_whole_state(run):
+def test_no_nameplate_is_stored_even_when_a_hook_returns_the_whole_state(run):
     class Echoes(AgentMiddleware):
         def before_model(self, state, runtime):
             return dict(state)
@@ -73,7 +74,8 @@ def test_nothing_is_stored_even_when_a_hook_returns_the_whole_state(run):
     agent = create_agent(
         ScriptedModel(["done"]), middleware=[Inner(), Echoes()], checkpointer=InMemorySaver()
     )
-    assert set(run(agent, "hi")) == set(agent.get_state(on_thread()).values) == {"messages"}
+    assert set(run(agent, "hi")) == {"messages"}
+    assert set(agent.get_state(on_thread()).values) == {"messages", "middleware_turn"}
 
 
 def test_a_subclass_schema_adds_to_its_parents(run):
@@ -107,7 +109,7 @@ def test_a_copy_is_a_member_in_its_own_right(run, clone):
 
     class Finder(StackMember):
         def before_agent(self, state, runtime):
-            found.extend(members(state, Outer))
+            found.extend(current_step().all(Outer))
 
     run(create_agent(ScriptedModel(["hi"]), middleware=[Finder(), twin]), "go")
     assert found == [twin]

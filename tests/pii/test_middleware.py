@@ -374,8 +374,8 @@ def test_conceal_redacts_what_would_be_blocked(run):
 
     class Side(AgentMiddleware):
         async def around_model(self, request, handler, io):
-            once = conceal(request.state, [HumanMessage(f"{EMAIL} {CARD}", id="m")])
-            seen.extend([*once, *conceal(request.state, once)])
+            once = conceal([HumanMessage(f"{EMAIL} {CARD}", id="m")])
+            seen.extend([*once, *conceal(once)])
             return await handler(request)
 
     stack = [Side(), PIIMiddleware("email", strategy="block"), PIIMiddleware("credit_card")]

@@ -180,8 +180,8 @@ def test_what_a_side_call_mints_is_restorable_later(run, send, sent):
     class Side(AgentMiddleware):
         async def around_tool(self, request, handler, io):
             result = await handler(request)
-            [safe] = conceal(request.state, [HumanMessage("new@corp.com")])
-            assert reveal(request.state, {"to": [safe.text]}) == {"to": ["new@corp.com"]}
+            [safe] = conceal([HumanMessage("new@corp.com")])
+            assert reveal({"to": [safe.text]}) == {"to": ["new@corp.com"]}
             minted.append(safe.text)
             return result
 

@@ -14,7 +14,6 @@ from langgraph.constants import TAG_NOSTREAM
 from pydantic import BaseModel
 
 from langchain_middlewares import AgentMiddleware
-from langchain_middlewares._core.boundary.side_calls import ask
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.pii.finding.detector import FORMATS
 from langchain_middlewares.testing import ScriptedModel, tool_call
@@ -194,7 +193,7 @@ def test_a_retry_and_a_fallback_restart_the_stream(run, openai, order):
 def test_side_calls_stay_out_of_the_stream(run):
     class Side(AgentMiddleware):
         async def around_model(self, request, handler, io):
-            await ask(io, request.state, ScriptedModel(["ours"]), "x", source="test")
+            await io.ask(ScriptedModel(["ours"]), "x", source="test")
             await io.invoke(ScriptedModel(["theirs"]), "x", {"tags": [TAG_NOSTREAM]})
             await io.invoke(ScriptedModel(["tagged"], tags=[TAG_NOSTREAM]), "x")
             return await handler(request)

@@ -188,11 +188,10 @@ def test_same_result(run, tmp_path, name, arguments, script, inputs):
 
 
 def test_all_fourteen_are_compared():
-    shared = {name for name in ours.__all__ if name in builtin.__all__}
-    middlewares = {n for n in shared if n.endswith(("Middleware", "Emulator"))} - {
-        "AgentMiddleware"
-    }
-    assert sorted(middlewares) == NAMES
+    assert set(builtin.__all__) <= set(ours.__all__)
+    own = {name for name in builtin.__all__ if getattr(ours, name) is not getattr(builtin, name)}
+    middlewares = {name for name in own if name.endswith(("Middleware", "Emulator"))}
+    assert sorted(middlewares - {"AgentMiddleware"}) == NAMES
     assert len(NAMES) == 14
 
 

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage
 
 import langchain_middlewares as lm
 from langchain_middlewares.testing import HookTrace, ScriptedModel, tool_call
-from tests.support import decide, tool_results
+from tests.support import decide, node_hook, tool_results
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -90,6 +90,11 @@ def test_retries_failures_pauses_and_jumps_are_noted(run, shop):
     for shown in (str(trace), trace.to_svg()):
         assert "secret" not in shown
         assert shown.count("raised ConnectionError") == shown.count("interrupted") == 1
+
+
+def test_a_jump_is_noted(run, shop):
+    trace = HookTrace([node_hook("before_model", lambda state: {"jump_to": "end"})])
+    run(shop.agent(ScriptedModel([]), *trace.middleware), "hi")
     assert "jumped to end" in str(trace)
 
 

@@ -17,7 +17,8 @@ from langchain_middlewares import (
     FilesystemFileSearchMiddleware,
     ShellToolMiddleware,
 )
-from langchain_middlewares._core.boundary.privacy import PrivacyGuard
+from langchain_middlewares._core.boundary.guards import PrivacyGuard
+from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.tool_emulator import LLMToolEmulator, LLMToolEmulatorMiddleware
 from langchain_middlewares.tool_selector import LLMToolSelectorMiddleware
@@ -310,7 +311,7 @@ def test_one_instance_keeps_two_agents_models_apart(run):
 
 
 def test_the_prompt_is_concealed(run):
-    class Guard(PrivacyGuard):
+    class Guard(PrivacyGuard, StackMember):
         def _conceal(self, state, messages):
             dumps = (m.model_dump_json().replace("SECRET", "[X]") for m in messages)
             return [m.model_validate_json(d) for m, d in zip(messages, dumps, strict=True)]

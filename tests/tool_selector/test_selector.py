@@ -12,10 +12,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from langchain_middlewares import AgentMiddleware
-from langchain_middlewares._core.boundary.privacy import PrivacyGuard
+from langchain_middlewares._core.boundary.guards import PrivacyGuard
 from langchain_middlewares._core.failures import GuardError
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.tool_names import all_tools
+from langchain_middlewares.pii.content import in_data
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.tool_selector import LLMToolSelectorMiddleware
 from tests.providers.scripts import Fault
@@ -308,9 +309,9 @@ def test_with_no_user_message_all_tools_are_shown(run):
 
 
 def test_the_selector_reads_concealed_text_wherever_the_guard_stands(run):
-    class Guard(PrivacyGuard):
+    class Guard(PrivacyGuard, StackMember):
         def _conceal(self, state, messages):
-            return [type(m)(m.text.replace("SECRET", "[X]")) for m in messages]
+            return in_data(messages, lambda text: text.replace("SECRET", "[X]"))
 
     s = Setup([picks(), picks()], [tool_call(MORE, need="mail SECRET"), "done"], inner=[Guard()])
     run(s.agent, "I am SECRET")

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
-from langchain.agents.middleware import ToolCallRequest
 from langchain_core.messages import ToolCall
 
-from langchain_middlewares._core.stack import State, notes
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.step import State, Step
 
 EDITS_KEY = "hitl_edited_tool_calls"
 PENDING_KEY = "hitl_pending_review"
 
-# The notes of the tool calls under way that want to hear of approvals inside them.
-_watchers: ContextVar[tuple[dict[str, Any], ...]] = ContextVar("approval_watchers", default=())
+# The tool calls under way that want to hear of approvals inside them.
+_watchers: ContextVar[tuple[Step, ...]] = ContextVar("approval_watchers", default=())
 
 
 def as_reviewed(state: State, call: ToolCall) -> ToolCall:
@@ -28,34 +27,24 @@ def awaits_review(state: State, call: ToolCall) -> bool:
     return call["name"] in (state.get(PENDING_KEY) or {}).get("schemas", ())
 
 
-def mark_approved(request: ToolCallRequest, call: ToolCall) -> None:
+def mark_approved(call: ToolCall) -> None:
     """Tell the other layers of this tool call that a person approved `call`."""
-    notes(request.state)["approved"] = call
+    current_step().approved = call
     for watcher in _watchers.get():
-        watcher["holds_approval"] = True
+        watcher.holds_approval = True
 
 
 @contextmanager
-def watching_approvals(request: ToolCallRequest) -> Iterator[None]:
+def watching_approvals() -> Iterator[None]:
     """Hear of approvals in an agent inside this tool, which a retry would run again."""
-    token = _watchers.set((*_watchers.get(), notes(request.state)))
+    token = _watchers.set((*_watchers.get(), current_step()))
     try:
         yield
     finally:
         _watchers.reset(token)
 
 
-def approved_call(request: ToolCallRequest) -> ToolCall | None:
-    """Return what a person approved. An outer layer can tell once its handler has run."""
-    return notes(request.state).get("approved")
-
-
-def allow_repeats(request: ToolCallRequest) -> None:
-    """Let one approval cover several attempts, because the developer named the tool for retries."""
-    notes(request.state)["repeatable"] = True
-
-
-def may_repeat(request: ToolCallRequest) -> bool:
+def may_repeat() -> bool:
     """Whether this call may be attempted again."""
-    shared = notes(request.state)
-    return "repeatable" in shared or not ("approved" in shared or "holds_approval" in shared)
+    step = current_step()
+    return step.is_repeatable or not (step.approved or step.holds_approval)

@@ -1,34 +1,36 @@
-"""What other middlewares ask of the PII middlewares in their list, wherever those stand."""
+"""Apply the PII rules of the running agent, and of those that it runs inside, to any value."""
 
-from collections.abc import Sequence
-
-from langchain_core.messages import BaseMessage
-
-from langchain_middlewares._core.stack import StackMember, State, members
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.boundary.guards import PrivacyGuard
+from langchain_middlewares._core.step import Step
 
 
-class PrivacyGuard(StackMember):
-    """A middleware that keeps values from models."""
+def conceal[T](value: T) -> T:
+    """Return text, messages or JSON-like data as a model may see them. A blocked value is redacted.
 
-    def _conceal[MessageT: BaseMessage](
-        self, state: State, messages: list[MessageT]
-    ) -> list[MessageT]:
-        raise NotImplementedError
-
-    def _reveal[T](self, state: State, value: T) -> T:
-        raise NotImplementedError
-
-
-def conceal[MessageT: BaseMessage](state: State, messages: Sequence[MessageT]) -> list[MessageT]:
-    """Make messages fit for a side call, or for the history. A blocked value is redacted."""
-    safe = list(messages)
-    for guard in members(state, PrivacyGuard):
-        safe = guard._conceal(state, safe)
-    return safe
-
-
-def reveal[T](state: State, value: T) -> T:
-    """Put real values in place of pseudonyms, in text or JSON-like data meant for a person."""
-    for guard in members(state, PrivacyGuard):
-        value = guard._reveal(state, value)
+    A call through `io.ask` needs none of this. Use it before you cut, escape or encode a text,
+    since part of a value would no longer be recognized.
+    """
+    for guard, step in privacy_guards(current_step()):
+        value = guard._conceal(step, value)
     return value
+
+
+def reveal[T](value: T) -> T:
+    """Put real values in place of the running thread's pseudonyms, in text, messages or data."""
+    for guard, step in reversed(privacy_guards(current_step())):
+        value = guard._reveal(step, value)
+    return value
+
+
+def for_record[T](value: T) -> T:
+    """Return a message as this agent's history may hold it, under its one-way strategies."""
+    step = current_step()
+    guard = step.leader(PrivacyGuard)
+    return guard._clean(step, value) if guard else value
+
+
+def privacy_guards(step: Step) -> list[tuple[PrivacyGuard, Step]]:
+    """Return the guards that cover `step`, nearest first, each with its own step."""
+    leaders = [(outer.leader(PrivacyGuard), outer) for outer in step.chain()]
+    return [(guard, outer) for guard, outer in leaders if guard]

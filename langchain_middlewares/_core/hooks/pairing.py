@@ -9,9 +9,9 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware
 from langgraph.types import Command
 
+from langchain_middlewares._core.framework import LightHook
 from langchain_middlewares._core.hooks.bridge import await_sync_hook, run_async_hook
-from langchain_middlewares._core.hooks.io import BLOCKING, SUSPENDING, awaitable, run_sync
-from langchain_middlewares._core.untraced import LightHook
+from langchain_middlewares._core.hooks.io import IO, Blocking, Suspending, run_sync
 
 Hook = Callable[..., Any]
 
@@ -27,10 +27,37 @@ def complete_hooks(cls: type, base: type) -> None:
             _install(cls, name, *_node_pair(cls, name, *found[:2]))
     for name, body_name in WRAP_HOOKS.items():
         if found := _newest(cls, base, name, body_name):
-            pair = _wrap_pair(*found)
-            _install(cls, name, *(pair if any(found[:2]) else map(LightHook, pair)))
-            if not found[2]:
-                setattr(cls, body_name, _body_of(*pair))
+            _complete_wrap_hook(cls, base, name, *found)
+    # Only with a tool hook does an agent with `response_format` and no tools end on `io.stop`.
+    is_ours = cls.__module__.startswith("langchain_middlewares.")
+    if "around_model" in vars(cls) and not is_ours and not _has_tool_hook(cls):
+        _install(cls, "wrap_tool_call", LightHook(pass_on), LightHook(apass_on))
+
+
+def pass_on(self: object, request: object, handler: Hook) -> Any:
+    """Be a wrap hook that does nothing."""
+    return handler(request)
+
+
+async def apass_on(self: object, request: object, handler: Hook) -> Any:
+    """Be an async wrap hook that does nothing."""
+    return await handler(request)
+
+
+def _has_tool_hook(cls: Any) -> bool:
+    return cls.wrap_tool_call is not AgentMiddleware.wrap_tool_call
+
+
+def _complete_wrap_hook(cls: Any, base: Any, name: str, sync: Any, async_: Any, body: Any) -> None:
+    if not sync and not async_:
+        _install(cls, name, *map(LightHook, _from_body(body)))
+        return
+    pair = _bridged(sync, async_)
+    if not body:
+        setattr(cls, WRAP_HOOKS[name], _body_of(*pair))
+    if cls._enter is not base._enter:  # It has a step to enter, whichever form is called.
+        pair = _from_body(_body_of(*pair))
+    _install(cls, name, *pair)
 
 
 def _newest(cls: type, base: type, name: str, body_name: str = "") -> tuple[Any, Any, Any] | None:
@@ -75,30 +102,34 @@ def _install(cls: type, name: str, sync: object, async_: object) -> None:
     setattr(cls, f"a{name}", async_)
 
 
-def _wrap_pair(sync: Any, async_: Any, body: Any) -> tuple[Hook, Hook]:
+def _from_body(body: Hook) -> tuple[Hook, Hook]:
     # Each form calls this class's function, not `self`'s, so that `super()` cannot recurse.
-    def from_body(self: Any, request: Any, handler: Any) -> Any:
-        return run_sync(body(self, request, awaitable(handler), BLOCKING))
+    def sync(self: Any, request: Any, handler: Any) -> Any:
+        return run_sync(self._enter(body, request, handler, Blocking(self)))
 
-    async def afrom_body(self: Any, request: Any, handler: Any) -> Any:
-        return await body(self, request, handler, SUSPENDING)
+    async def async_(self: Any, request: Any, handler: Any) -> Any:
+        return await self._enter(body, request, handler, Suspending(self))
 
+    return sync, async_
+
+
+def _bridged(sync: Hook | None, async_: Hook | None) -> tuple[Hook, Hook]:
     def from_async(self: Any, request: Any, handler: Any) -> Any:
+        assert async_ is not None
         return run_async_hook(partial(async_, self, request), handler)
 
     async def from_sync(self: Any, request: Any, handler: Any) -> Any:
+        assert sync is not None
         return await await_sync_hook(partial(sync, self, request), handler)
 
-    if sync or async_:
-        return sync or from_async, async_ or from_sync
-    return from_body, afrom_body
+    return sync or from_async, async_ or from_sync
 
 
 def _body_of(sync: Hook, async_: Hook) -> Hook:
     """Let a subclass's `super().around_*` reach the wrap hooks that its parent defines."""
 
-    async def body(self: Any, request: Any, handler: Any, io: Any) -> Any:
-        if io is BLOCKING:
+    async def body(self: Any, request: Any, handler: Any, io: IO) -> Any:
+        if not io.is_async:
             return sync(self, request, lambda inner: run_sync(handler(inner)))
         return await async_(self, request, handler)
 

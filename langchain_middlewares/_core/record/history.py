@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, cast
 from uuid import uuid4
 
-from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import (
     AIMessage,
     AnyMessage,
@@ -16,14 +15,8 @@ from langchain_core.messages import (
 )
 from langgraph.types import Command
 
-from langchain_middlewares._core.memo import HistoryMemo
-from langchain_middlewares._core.stack import notes
-
 NOT_RUN = "not_run"
 """In a result's `response_metadata`: the middleware that answered in place of the tool."""
-
-_SHORTHANDS = frozenset({dict, tuple, list, str})
-_valid: HistoryMemo[bool] = HistoryMemo()
 
 
 def tool_error(call: ToolCall, text: str, **metadata: Any) -> ToolMessage:
@@ -145,9 +138,7 @@ def repaired(
     messages: list[AnyMessage], answer: Callable[[ToolCall], ToolMessage] = no_result
 ) -> list[AnyMessage]:
     """Give each call one result, right after it. A history that needs nothing is returned as is."""
-    checked, _ = _valid.get(messages)
-    if is_valid(messages[checked:]):
-        _valid.put(messages, lambda _: True)
+    if is_valid(messages):
         return messages
     backwards: list[AnyMessage] = []
     later: list[AnyMessage] = []
@@ -168,21 +159,3 @@ def repaired(
         later = []
     fixed = (backwards + later)[::-1]
     return messages if fixed == messages else fixed
-
-
-def with_message_objects(request: ModelRequest[Any]) -> ModelRequest[Any]:
-    """Convert the dicts, pairs and strings that an outer hook may add, which models accept."""
-    messages = request.messages
-    if messages is request.state.get("messages") or _SHORTHANDS.isdisjoint(map(type, messages)):
-        return request
-    return request.override(messages=cast(Any, convert_to_messages(messages)))
-
-
-def with_valid_history(request: ModelRequest[Any]) -> ModelRequest[Any]:
-    """Repair what the model is shown. The layers of one step share a single check."""
-    shared = notes(request.state)
-    if shared.get("valid_history") is request.messages:
-        return request
-    request = with_message_objects(request)
-    messages = shared["valid_history"] = repaired(request.messages)
-    return request if messages is request.messages else request.override(messages=messages)

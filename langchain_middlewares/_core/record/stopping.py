@@ -3,17 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from langchain.agents.middleware import ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, HumanMessage, add_notification_metadata
+from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.messages import AIMessage, ToolMessage
 
-from langchain_middlewares._core.record.history import not_run, open_calls
+from langchain_middlewares._core.record.history import not_run, open_calls, tool_error
+from langchain_middlewares._core.step import Step
 
 STOPPED_BY = "stopped_by"
-
-_ANSWER_NOW = (
-    "You have reached your limit and can call no more tools. Answer now from what you have, "
-    "in the user's language, and say what is left undone."
-)
+_MOST_STOPS = 3
 
 
 def stop_message(by: str, text: str) -> AIMessage:
@@ -40,18 +37,22 @@ def must_raise(exit_behavior: str, stops: int) -> bool:
 
     It cannot overrule another hook that keeps jumping back to the model.
     """
-    return exit_behavior == "error" or stops >= 3
+    return exit_behavior == "error" or stops >= _MOST_STOPS
 
 
-def with_notice(request: ModelRequest[Any], text: str, source: str) -> ModelRequest[Any]:
-    """Tell the model something in this request only, after the prefix that a provider caches."""
-    notice = add_notification_metadata(HumanMessage(text), source=source)
-    return request.override(messages=[*request.messages, notice])
-
-
-def for_last_answer(request: ModelRequest[Any]) -> ModelRequest[Any]:
-    """Ask for a final answer, and offer no tools."""
-    return with_notice(request, _ANSWER_NOW, "limit").override(tools=[], tool_choice=None)
+def answer_refusal(
+    step: Step | None, request: ModelRequest[Any] | ToolCallRequest, error: Exception
+) -> ModelResponse[Any] | ToolMessage:
+    """Turn a refusal by this step's guards into a tool's result or a closing message, or raise."""
+    refusal = step.refusal(error) if step else None
+    if step is None or refusal is None:
+        raise error
+    if isinstance(request, ToolCallRequest):
+        return tool_error(request.tool_call, f"This call was stopped before it finished. {error}")
+    if refusal.closing is None or step.invocation.stops >= _MOST_STOPS:
+        raise error
+    step.invocation.stops += 1
+    return ModelResponse([stop_message(refusal.by, refusal.closing)])
 
 
 def as_last_answer(response: ModelResponse[Any], by: str, text: str) -> ModelResponse[Any]:

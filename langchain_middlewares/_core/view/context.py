@@ -6,8 +6,10 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.hooks.io import IO
-from langchain_middlewares._core.stack import StackMember, State, members, notes
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import State
 
 EDITED = "context_editing"
 """In `response_metadata`, as in LangChain: the request shows less than state holds."""
@@ -48,8 +50,8 @@ class ContextEditor(StackMember):
     async def _edit(self, request: ModelRequest[Any], io: IO) -> ModelRequest[Any]:
         raise NotImplementedError
 
-    def _has_run_early(self, state: State) -> bool:
-        return self in notes(state).get("early_editors", ())
+    def _has_run_early(self) -> bool:
+        return self in current_step().early_editors
 
 
 async def with_inner_edits(
@@ -57,20 +59,20 @@ async def with_inner_edits(
 ) -> ModelRequest[Any]:
     """Run the editors that stand inside `outer` now, so that it measures what will be sent."""
     editors: list[ContextEditor] = []
-    for member in reversed(members(request.state, StackMember)):
+    for member in reversed(current_step().all(StackMember)):
         if member is outer:
             break
         if isinstance(member, ContextEditor):
             editors.insert(0, member)
-    notes(request.state)["early_editors"] = editors
+    current_step().early_editors = editors
     for editor in editors:
         request = await editor._edit(request, io)
     return request
 
 
-def can_recall(state: State) -> bool:
+def can_recall() -> bool:
     """Whether the model has the tool that reads cleared and shortened results."""
-    return any(editor.recall_tool for editor in members(state, ContextEditor))
+    return any(editor.recall_tool for editor in current_step().all(ContextEditor))
 
 
 def recall_hint(message: BaseMessage, offset: int = 0) -> str:

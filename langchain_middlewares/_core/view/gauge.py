@@ -5,25 +5,25 @@ from functools import cached_property
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
-from langchain_core.messages import AnyMessage, BaseMessage, SystemMessage
+from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.memo import Memo
 from langchain_middlewares._core.record.content import to_json
-from langchain_middlewares._core.stack import notes
 from langchain_middlewares._core.tool_names import Tool
 from langchain_middlewares._core.view.tokens import bound_messages, count_message, count_messages
 
 # A larger gap is no matter of tokenizers: it is a file, a provider's tool or a trimmed history.
 _MAX_SCALE = 2
-_UNCLEARED = "uncleared_messages"
 
 _schemas: Memo[SystemMessage] = Memo()
 
 
 def note_uncleared(request: ModelRequest[Any]) -> None:
     """Before clearing more, keep the history that the provider's last count was of."""
-    notes(request.state).setdefault(_UNCLEARED, request.messages)
+    step = current_step()
+    step.uncleared = step.uncleared or request.messages
 
 
 def _schema(tool: Tool) -> SystemMessage:
@@ -46,7 +46,7 @@ class Gauge:
         self._tools, self._all_tools = list(map(_schema, request.tools)), all_tools
         self._prompt = [request.system_message] if request.system_message else []
         self._messages = request.messages
-        self._history: list[AnyMessage] = notes(request.state).get(_UNCLEARED, request.messages)
+        self._history = current_step().uncleared or request.messages
         self._reported = self._sent = 0
         for position in reversed(range(len(self._history))):
             if (message := self._history[position]).type == "ai":

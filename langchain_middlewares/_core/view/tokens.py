@@ -129,6 +129,13 @@ def count_messages(messages: Iterable[BaseMessage]) -> int:
     return sum(map(count_message, messages))
 
 
+def count_tokens(value: str | BaseMessage | Iterable[BaseMessage]) -> int:
+    """Return the tokens in a text, a message or several, as our middlewares count them."""
+    if isinstance(value, str):
+        return count_text(value)
+    return count_messages([value] if isinstance(value, BaseMessage) else value)
+
+
 def bound_messages(messages: Sequence[BaseMessage]) -> int:
     """Return a number that `count_messages` cannot exceed. Only new messages are read."""
     known = _bounds.get

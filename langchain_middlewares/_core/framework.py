@@ -1,0 +1,222 @@
+"""Every use of something that LangChain, LangGraph or LangSmith does not document.
+
+Each has a test of its own in `tests/_core/test_framework.py`, and `pyproject.toml` allows only the
+versions that pass them.
+"""
+
+import inspect
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from types import CellType, FunctionType, MethodType, SimpleNamespace
+from typing import Annotated, Any, NotRequired, cast
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.constants import START
+from langgraph.managed.base import ManagedValue
+from langsmith import get_tracing_context
+
+_NO_TASK = "00000000-0000-0000-0000-000000000000"
+_TRACING_SWITCHES = [
+    f"{prefix}_TRACING{version}" for prefix in ("LANGSMITH", "LANGCHAIN") for version in ("", "_V2")
+]
+_HOOK_SIGNATURE = inspect.signature(lambda request, handler: None)
+_writing = threading.Lock()
+
+current_config = var_child_runnable_config.get
+
+
+@contextmanager
+def configured(config: RunnableConfig) -> Iterator[None]:
+    """Make this the config of the calls inside."""
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)
+
+
+def add_to_every_run(find: Callable[[], BaseCallbackHandler | None]) -> None:
+    """Give each run the handler that `find` returns. LangChain expects a context variable."""
+    register_configure_hook(cast("Any", SimpleNamespace(get=find)), inheritable=True)
+
+
+class _Nameplate(ManagedValue[None]):
+    middleware: object
+
+    @staticmethod
+    def get(scratchpad: object) -> None:
+        return None
+
+
+def nameplate(middleware: object) -> object:
+    """Return the type of a state key that is never stored, by which a task finds `middleware`."""
+    plate = type("Nameplate", (_Nameplate,), {"middleware": middleware})
+    return NotRequired[Annotated[Any, PrivateStateAttr, plate]]
+
+
+class Task:
+    """One run of one node of an agent, as LangGraph describes it in the node's config."""
+
+    def __init__(self, config: RunnableConfig) -> None:
+        settings, metadata = config["configurable"], config["metadata"]
+        self.node: str = metadata["langgraph_node"]
+        self.is_first: bool = self.node != "tools" or metadata["langgraph_path"][1] == 0
+        """False for all but one of the tool calls that run side by side."""
+        self._read = partial(settings["__pregel_read"].func, *settings["__pregel_read"].args)
+        self._loop = weakref.ref(settings["__pregel_call"].keywords["schedule_task"].__self__)
+
+    @staticmethod
+    def notes(config: RunnableConfig) -> dict[str, Any] | None:
+        """Return a dict that lasts as long as this config's task, if it has one."""
+        read = config.get("configurable", {}).get("__pregel_read")
+        return None if read is None else vars(read)
+
+    @staticmethod
+    def middlewares(config: RunnableConfig) -> list[Any]:
+        """Return the middlewares with a nameplate in this config's agent, in list order."""
+        _, _, managed, writer = config["configurable"]["__pregel_read"].args
+        if writer.path[-1] is True:  # A `langgraph.func.task` inside a node is not a node.
+            return []
+        return [plate.middleware for plate in managed.values() if issubclass(plate, _Nameplate)]
+
+    @property
+    def invocation_notes(self) -> dict[str, Any]:
+        """A dict that all tasks of one `invoke` or `stream` share."""
+        notes: dict[str, Any] = vars(self._loop()).setdefault("middleware_notes", {})
+        return notes
+
+    def read_state(self) -> dict[str, Any]:
+        """Return the state that the node began with, whatever hooks have passed on since."""
+        state: dict[str, Any] = self._read(list(self._read.args[1]))
+        return state
+
+    def turn(self) -> tuple[str, bool]:
+        """Return a name for the latest input, and whether the run was resumed since it came."""
+        seen = cast("Any", self._loop()).checkpoint["versions_seen"]
+        version = seen.get(START, {}).get(START)
+        at_resume = seen.get("__interrupt__", {}).get(START)
+        return str(version), None not in (version, at_resume) and at_resume >= version
+
+    def write(self, update: Mapping[str, Any]) -> None:
+        """Add to what the node has returned, in place of its own values for the same keys."""
+        writes = self._read.args[3].writes
+        kept = [(key, value) for key, value in writes if key not in update]
+        writes.clear()
+        writes.extend([*kept, *update.items()])
+
+    def write_now(self, key: str, value: object) -> None:
+        """Save a write that takes effect only if this step is never completed.
+
+        It belongs to no task, as a `Command(update=...)` from the caller does, so LangGraph applies
+        it when the thread is next resumed or given new input.
+        """
+        loop = self._loop()
+        if loop is not None and loop.checkpointer is not None:
+            with _writing:
+                loop.put_writes(_NO_TASK, [(key, value)])
+
+    def all_middlewares(self) -> list[AgentMiddleware[Any, Any, Any]]:
+        """Return each middleware of the agent that has a hook, whoever wrote it."""
+        pending: list[object] = []
+        for node in cast("Any", self._loop()).nodes.values():
+            for name in ("func", "afunc", "_wrap_tool_call"):
+                pending.append(getattr(node.bound, name, None))
+        found: dict[int, AgentMiddleware[Any, Any, Any]] = {}
+        seen: set[object] = set()
+        while pending:
+            hook = pending.pop(0)
+            if isinstance(hook, MethodType) and isinstance(hook.__self__, AgentMiddleware):
+                found[id(hook.__self__)] = hook.__self__
+            elif isinstance(hook, FunctionType) and hook not in seen:
+                seen.add(hook)
+                pending.append(getattr(hook, "__wrapped__", None))
+                if hook.__module__ == "langchain.agents.factory":
+                    pending += [cell.cell_contents for cell in hook.__closure__ or ()]
+        return list(found.values())
+
+
+def is_model_call(handler: object) -> bool:
+    """Whether a wrap hook's handler calls the model, with no other hook in between."""
+    return getattr(handler, "__qualname__", "").startswith("create_agent.<locals>._execute_model")
+
+
+def model_call_behind(handler: object) -> CellType | None:
+    """Return where a wrap hook's handler keeps the function that finally calls the model.
+
+    `create_agent` makes it anew for each call, so another function can be put in its place.
+    """
+    if isinstance(handler, FunctionType) and handler.__name__ == "inner_handler":
+        cells = zip(handler.__code__.co_freevars, handler.__closure__ or (), strict=True)
+        return dict(cells).get("handler")
+    return None
+
+
+class InterceptedModel:
+    """Passes for `model` in `create_agent`, which binds it, invokes it, and parses the reply.
+
+    `invoke` takes the bound model and the messages. It gives the reply, or an awaitable of it.
+    """
+
+    def __init__(self, model: Any, invoke: Callable[[Any, Any], Any]) -> None:
+        self._model, self._invoke = model, invoke
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return cast("type", self._model.__class__)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    def bind(self, **settings: Any) -> SimpleNamespace:
+        """Bind the real model."""
+        return self._bound(self._model.bind(**settings))
+
+    def bind_tools(self, *args: Any, **settings: Any) -> SimpleNamespace:
+        """Bind the real model to tools."""
+        return self._bound(self._model.bind_tools(*args, **settings))
+
+    def _bound(self, bound: object) -> SimpleNamespace:
+        invoke = partial(self._invoke, bound)
+        return SimpleNamespace(invoke=invoke, ainvoke=invoke)
+
+
+class LightHook:
+    """A wrap hook in the form that is cheapest for `create_agent` to call while tracing is off.
+
+    It puts each wrap hook in LangSmith's `traceable`. Even with tracing off, that reads a sync
+    hook's signature on every call, and gives an async hook a task and two trips to a thread. A
+    plain function with a ready signature is spared both. While tracing is on, the hook is an
+    ordinary method, so that its spans are true.
+    """
+
+    def __init__(self, form: Callable[[Any, Any, Any], Any]) -> None:
+        self._form = form
+
+    def __get__(self, middleware: object, owner: type | None = None) -> Callable[..., Any]:
+        form = self._form
+        if middleware is None:
+            return form
+        method = MethodType(form, middleware)
+        if _is_tracing():
+            return method
+
+        def hook(request: Any, handler: Any) -> Any:
+            return method(request, handler)
+
+        vars(hook).update(__signature__=_HOOK_SIGNATURE, __wrapped__=method)
+        return hook
+
+
+def _is_tracing() -> bool:
+    # LangSmith's own check would cache today's environment, and miss a `.env` loaded later.
+    switches = map(os.environ.get, _TRACING_SWITCHES)
+    return bool(get_tracing_context()["enabled"]) or "true" in switches
