@@ -161,6 +161,7 @@ def test_timings_hide_no_loop(run, result):
         "{} sent, retried {} times",
         '{{"rows": {}, "elapsed": 1}}',
         "ETA {}s",
+        '{{"remaining_seconds": {}}}',
         "eta: 00:00:1{}",
         "{} seconds remaining",
         "{}초 남음",
