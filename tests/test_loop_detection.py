@@ -1,3 +1,4 @@
+import re
 from itertools import count, cycle
 
 import pytest
@@ -11,6 +12,7 @@ from langchain_middlewares import (
     HumanInTheLoopMiddleware,
     LoopDetectedError,
     LoopDetectionMiddleware,
+    ShellToolMiddleware,
 )
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.support import assert_valid_history, decide, loop_nodes, node_hook, stopped_by
@@ -195,6 +197,9 @@ def test_only_remarks_are_left_out_of_a_call(run, call, ran):
         (lambda n: bash("cat log" if n % 2 else "sleep 30"), 10),
         (lambda n: tool_call("status") if n % 2 else tool_call("wait", seconds=5), 10),
         (lambda _: tool_call("status", wait=30), 10),
+        (lambda _: bash("kill -0 4242 && echo running"), 10),
+        (lambda _: bash("jobs"), 10),
+        (lambda _: bash("cat jobs/build.log"), 5),
         (lambda _: bash("sleep 0; cat log"), 5),
         (lambda _: bash("grep 'sleep 2' run.sh"), 5),
         (lambda _: tool_call("write", text="sleep 2"), 5),
@@ -207,6 +212,24 @@ def test_waiting_has_a_bound_of_its_own(run, call, ran):
 
 def test_waiting_is_no_loop_by_default(run):
     assert rounds_run(run, lambda _: bash("sleep 2; cat log"), lambda _: "", rounds=20) == 20
+
+
+@pytest.mark.parametrize(("command", "calls"), [("tail {log}", 10), ("tail -f /dev/null &", 5)])
+def test_polling_a_shell_job_is_waiting_and_starting_it_anew_is_not(run, tmp_path, command, calls):
+    def reply(call):
+        log = re.search(r"`tail (\S+)`", call.text)
+        if not log:
+            return tool_call("shell", command="tail -f /dev/null &")
+        if len(model.calls) == 10:
+            return "done"
+        return tool_call("shell", command=command.format(log=log[1]))
+
+    model, shell = ScriptedModel(reply), ShellToolMiddleware(tmp_path)
+    try:
+        run(create_agent(model, middleware=[shell, LoopDetectionMiddleware()]), "go")
+    finally:
+        shell.close()
+    assert len(model.calls) == calls
 
 
 class Rating(BaseModel):

@@ -33,6 +33,13 @@ _SLEEP = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+_POLLS_A_JOB = re.compile(
+    r"""
+    /jobs/[0-9a-f]{6}\.log\b   # Where the shell tool keeps a background job's output.
+  | (?: ^ | [;&|]\ ? ) (?: wait | jobs | kill\ -0 ) (?: $ | [\ ;] (?!=) )
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
 _WAITING_TOOL = re.compile(r"(?:^|[_.-])(?:wait|sleep)(?:$|[_.A-Z-])")
 _PARSING_ERRORS = (
     "Error: Failed to parse structured output",
@@ -48,7 +55,7 @@ def fingerprint(call: ToolCall, result: ToolMessage) -> str:
 
 
 def is_waiting(call: ToolCall, result: ToolMessage) -> bool:
-    """Whether a call let time pass on purpose."""
+    """Whether a call let time pass on purpose, or looked in on a background job."""
     if not was_run(result):
         return False
     if _WAITING_TOOL.search(call["name"]):
@@ -56,8 +63,10 @@ def is_waiting(call: ToolCall, result: ToolMessage) -> bool:
     for name, value in call["args"].items():
         if name in _DELAYS and value:
             return True
-        if name in _COMMANDS and _SLEEP.search(_command(value)):
-            return True
+        if name in _COMMANDS:
+            command = _command(value)
+            if _SLEEP.search(command) or _POLLS_A_JOB.search(command):
+                return True
     return False
 
 

@@ -23,12 +23,16 @@ _BEFORE_COUNTDOWN = re.compile(r"""(?i)(?:\beta|remaining|남은 ?시간)["':= ]
 _AFTER_COUNTDOWN = re.compile(r" ?(?:left|remaining|남)")
 
 _FIELD = re.compile(r"""[:=] ?["']?[0-9][0-9.]*""")
-_TIME_FIELDS = ("time", "timestamp", '"ts', "elapsed", "duration", "latency", "took")
-_TIME_FIELDS += ("_at", "_ms", "_seconds", "edat", "durationms", "timems")
+_TIME_FIELDS = (
+    *("time", "timestamp", '"ts', "elapsed", "duration", "latency", "took"),
+    *("_at", "_ms", "_seconds", "edat", "durationms", "timems"),  # `edat` ends `updatedAt`.
+)
 
 # What a failing test prints anew each time: addresses, and pytest's numbered folder.
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{8,}")
 _TEST_FOLDER = re.compile(r"/pytest-[0-9]+")
+# The shell tool's note on a new job, with its log and its process id.
+_NEW_JOB = re.compile(r"Note: a job is running in the background\..*")
 # Test runners centre their last line, so its rules shrink as the timing grows.
 _RULED = re.compile(rf"=(?<!==)=++ ([^=\n]*{_MARK}[^=\n]{{0,20}}) =+")
 
@@ -41,6 +45,7 @@ def without_timings(text: str) -> str:
     text = _FIELD.sub(_mark_field, text)
     text = _ADDRESS.sub(_MARK, text)
     text = _TEST_FOLDER.sub(_MARK, text)
+    text = _NEW_JOB.sub(_MARK, text)
     return _RULED.sub(r"\1", text)
 
 
