@@ -32,6 +32,7 @@ from langchain.agents.middleware.tool_call_limit import ToolCallLimitExceededErr
 from langchain_middlewares._core.boundary.concealed import concealed
 from langchain_middlewares._core.boundary.privacy import conceal, reveal
 from langchain_middlewares._core.failures import GuardError
+from langchain_middlewares._core.log import Event, emit
 from langchain_middlewares._core.view.tokens import count_tokens
 from langchain_middlewares.base import IO, AgentMiddleware, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.budget import (
@@ -57,6 +58,7 @@ from langchain_middlewares.decorators import (
     wrap_model_call,
     wrap_tool_call,
 )
+from langchain_middlewares.events import EventsMiddleware
 from langchain_middlewares.file_search import FilesystemFileSearchMiddleware
 from langchain_middlewares.human_in_the_loop import HumanInTheLoopMiddleware
 from langchain_middlewares.loop_detection import LoopDetectedError, LoopDetectionMiddleware
@@ -99,6 +101,8 @@ __all__ = [
     "ContextSize",
     "DockerExecutionPolicy",
     "EmbeddingToolRetriever",
+    "Event",
+    "EventsMiddleware",
     "ExtendedModelResponse",
     "FilesystemFileSearchMiddleware",
     "GuardError",
@@ -159,6 +163,7 @@ __all__ = [
     "configure_trace_policy",
     "count_tokens",
     "dynamic_prompt",
+    "emit",
     "hook_config",
     "omit_payload",
     "production_stack",

@@ -10,13 +10,14 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Annotated, Any, NotRequired, cast
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
@@ -71,6 +72,8 @@ class Task:
         self.node: str = metadata["langgraph_node"]
         self.is_first: bool = self.node != "tools" or metadata["langgraph_path"][1] == 0
         """False for all but one of the tool calls that run side by side."""
+        self.thread_id: str | None = settings["__pregel_runtime"].execution_info.thread_id
+        self._path = metadata["langgraph_path"]
         self._read = partial(settings["__pregel_read"].func, *settings["__pregel_read"].args)
         self._loop = weakref.ref(settings["__pregel_call"].keywords["schedule_task"].__self__)
 
@@ -93,6 +96,23 @@ class Task:
         """A dict that all tasks of one `invoke` or `stream` share."""
         notes: dict[str, Any] = vars(self._loop()).setdefault("middleware_notes", {})
         return notes
+
+    @property
+    def run_id(self) -> str | None:
+        """The server's id for this run, or else that of the agent's run in traces."""
+        loop = self._loop()
+        if loop is None:
+            return None
+        return str(loop.config["metadata"].get("run_id") or loop.manager.run_id)
+
+    @cached_property
+    def tool_call(self) -> ToolCall | None:
+        """The call that a task of the tools node was sent, whatever hooks have made of it since."""
+        if self.node != "tools":
+            return None
+        sends = self._read.args[1]["__pregel_tasks"].get()
+        call: ToolCall = sends[self._path[1]].arg[0]
+        return call
 
     def read_state(self) -> dict[str, Any]:
         """Return the state that the node began with, whatever hooks have passed on since."""

@@ -8,6 +8,7 @@ from typing import Any, Protocol, cast
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AnyMessage, ToolCall
 from langchain_core.tools import BaseTool
+from langgraph.runtime import Runtime
 
 from langchain_middlewares._core.failures import MisconfiguredError
 from langchain_middlewares._core.framework import Task
@@ -68,6 +69,7 @@ class Step(_Notes):
     """The nearest step with guards, of an agent that this one runs inside."""
     context: Any = None
     """The runtime context of the run."""
+    runtime: Runtime[Any] | None = None
     refusals: list[Refusal] = field(default_factory=list)
     updates: dict[str, Any] = field(default_factory=dict)
     """Written to state if the step succeeds. A tool call's keys need a reducer."""

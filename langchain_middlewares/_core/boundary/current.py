@@ -68,7 +68,8 @@ def listen_through(config: RunnableConfig) -> None:
 
 def _begin(config: RunnableConfig, notes: dict[str, Any], members: list[Member]) -> None:
     outer = _listener_in(config)
-    step = Step(members, Task(config), outer.step if outer else None, get_runtime().context)
+    runtime = get_runtime()
+    step = Step(members, Task(config), outer.step if outer else None, runtime.context, runtime)
     notes["step"] = step
     if step.leader(Guard):
         notes["listener"] = Listener(step)
