@@ -1,5 +1,6 @@
 """The text that has a shell run one command, survive it, and report how it went."""
 
+import re
 import shlex
 from typing import Literal, NamedTuple
 
@@ -23,6 +24,7 @@ _ON_ERROR = (
     f"{{ __shell_status=$?; if [[ $- == *e* && $BASH_SUBSHELL == 0 ]]; then {_ABANDON}; fi; }}"
     " 2>/dev/null"
 )
+_IS_PLAIN = re.compile(r"[\w ./:=,@%+*~&|;>-]*").fullmatch  # Nothing in it can be left unclosed.
 # With `set -m` a job is a process group, so that one `kill` ends all of it.
 _BASH_SETUP = (
     rf"\trap - DEBUG; \trap {shlex.quote(_ON_INTERRUPT)} USR1; "
@@ -49,6 +51,17 @@ def read_report(data: bytes) -> Report:
     return Report(int(exit_code), flags, last_job, job_leader.strip(), directory)
 
 
+def _for_bash(word: str, redirections: str, *, is_plain: bool) -> str:
+    sourced = shlex.quote(rf"\command eval {word} {redirections}")
+    run = rf"\. /dev/stdin <<<{sourced}"
+    if not is_plain:
+        # An unclosed bracket in `eval` can corrupt the memory of bash 5.2, so a subshell parses the
+        # command first. `set -n` keeps it from running there; where that is ignored, `exit` does.
+        check = rf"\set +xv; \shopt -s extglob; \eval $'\\set -n; \\exit 0\n'{word}"
+        run = rf"if ({check} {redirections}); then {run}; else (\exit 2); fi"
+    return f"{_BASH_SETUP}; {run}"
+
+
 def write_script(command: str, dialect: Dialect, nonce: str, pipes: list[str]) -> bytes:
     """Wrap `command`. Its output goes to `pipes`, or with none, to the shell's own streams."""
     # The command is one quoted word, so no syntax error can swallow the report. The space keeps a
@@ -59,12 +72,7 @@ def write_script(command: str, dialect: Dialect, nonce: str, pipes: list[str]) -
     redirections = f"</dev/null >{stdout} 2>{stderr} 7>&- 8>&-"
 
     if dialect == "bash":
-        # A syntax error in `eval` can corrupt the memory of bash 5.2, so a subshell parses the
-        # command first. `set -n` keeps it from running there; where that is ignored, `exit` does.
-        check = r"\set +xv; \shopt -s extglob; \eval '\set -n; \exit 0" + f"\n'{word}"
-        sourced = shlex.quote(rf"\command eval {word} {redirections}")
-        run = rf"{_BASH_SETUP}; if ({check} {redirections}); then \. /dev/stdin <<<{sourced}"
-        run += r"; else (\exit 2); fi"
+        run = _for_bash(word, redirections, is_plain=bool(_IS_PLAIN(command)))
     elif dialect == "posix":  # A syntax error in a bare `eval` ends dash and ash.
         run = rf"\command eval {word} {redirections}"
     else:

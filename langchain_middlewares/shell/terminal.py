@@ -26,6 +26,7 @@ class Terminal:
         self._unfinished = ""
         self._rows = [""]
         self._row = self._column = 0
+        self._final: list[str] = []
         self._rows_gone = 0
         self._is_mid_row = False  # The start of the first row has been let go.
 
@@ -42,12 +43,13 @@ class Terminal:
             self._interpret(self._unfinished + text)
         else:
             self._print(text)
-        return self._scroll()
+        final, self._final = self._final, []
+        return "".join(final)
 
     def close(self) -> str:
         """Return the rest of the text."""
         self._print(self._decoder.decode(b"", final=True))
-        return "\n".join(self._rows)
+        return "".join(self._final) + "\n".join(self._rows)
 
     def _interpret(self, text: str) -> None:
         unfinished = _UNFINISHED.search(text)
@@ -62,15 +64,22 @@ class Terminal:
                 self._print(piece.replace("\x1b", ""))
 
     def _print(self, text: str) -> None:
-        first, *others = text.split("\n")
-        self._overwrite(first)
-        redrawn = len(self._rows) - 1 - self._row
-        for line in others[:redrawn]:
+        line, newline, text = text.partition("\n")
+        self._overwrite(line)
+        while newline and self._row < len(self._rows) - 1:
             self._row, self._column = self._row + 1, 0
+            line, newline, text = text.partition("\n")
             self._overwrite(line)
-        if len(others) > redrawn:
-            self._rows += others[redrawn:]
-            self._row, self._column = len(self._rows) - 1, len(others[-1])
+        if newline:
+            # What is about to scroll away stays in one piece, which is much faster.
+            self._rows += text.rsplit("\n", _HEIGHT)
+            self._row, self._column = len(self._rows) - 1, len(self._rows[-1])
+        if len(self._rows) > _HEIGHT:
+            self._scroll(len(self._rows) - _HEIGHT)
+        if len(self._rows[self._row]) > _WIDTH:
+            self._scroll(self._row)
+            self._final.append(self._rows[0])
+            self._rows[0], self._column, self._is_mid_row = "", 0, True
 
     def _overwrite(self, text: str) -> None:
         if text:
@@ -109,18 +118,10 @@ class Terminal:
         else:
             self._rows[self._row] = ""
 
-    def _scroll(self) -> str:
-        count = max(len(self._rows) - _HEIGHT, 0)
-        is_too_wide = len(self._rows[-1]) > _WIDTH
-        if is_too_wide:
-            count = len(self._rows) - 1
-        final = ""
+    def _scroll(self, count: int) -> None:
         if count:
-            final = "\n".join(self._rows[:count]) + "\n"
+            text = "\n".join(self._rows[:count]) + "\n"
             del self._rows[:count]
-            self._rows_gone += count
-            self._row, self._is_mid_row = max(self._row - count, 0), False
-        if is_too_wide:
-            final += self._rows[0]
-            self._rows, self._column, self._is_mid_row = [""], 0, True
-        return final
+            self._final.append(text)
+            self._rows_gone += text.count("\n")
+            self._row, self._is_mid_row = self._row - count, False

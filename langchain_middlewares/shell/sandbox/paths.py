@@ -48,19 +48,21 @@ def read_paths(option: str, paths: Sequence[str | Path]) -> list[Path]:
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
     """Whether `path` is one of `folders` or lies in one. Links are not followed."""
-    return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in folders)
+    return any(path == folder or path.startswith(f"{folder.rstrip('/')}/") for folder in folders)
 
 
 def leads_through(path: str, folders: Sequence[str]) -> bool:
     """Whether the way to an existing `path` enters one of `folders`, by any link."""
     if is_within(path, folders):
         return True
-    parent = os.path.dirname(path)
-    if os.path.islink(path):
-        target = os.path.join(os.path.realpath(parent), os.readlink(path))
-        if leads_through(os.path.normpath(target), folders):
-            return True
-    return parent != path and leads_through(parent, folders)
+    while path != os.path.dirname(path):
+        parent = os.path.dirname(path)
+        if os.path.islink(path):
+            target = os.path.join(os.path.realpath(parent), os.readlink(path))
+            if leads_through(os.path.normpath(target), folders):
+                return True
+        path = parent
+    return False
 
 
 def readable_paths(env: Mapping[str, str], home: str, writable: Sequence[str]) -> set[str]:
