@@ -4,12 +4,13 @@ Each has a test of its own in `tests/_core/test_framework.py`, and `pyproject.to
 versions that pass them.
 """
 
+import asyncio
 import inspect
 import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from functools import cached_property, partial
 from types import CellType, FunctionType, MethodType, SimpleNamespace
 from typing import Annotated, Any, NotRequired, cast
@@ -143,6 +144,24 @@ class Task:
         if loop is not None and loop.checkpointer is not None:
             with _writing:
                 loop.put_writes(_NO_TASK, [(key, value)])
+
+    def at_end(self, callback: Callable[[bool], None]) -> None:
+        """Call back when this `invoke` or `stream` ends, off any event loop.
+
+        It is told whether the run finished, and did not raise, pause or get cancelled.
+        """
+
+        def on_exit(error_type: object, *_: object) -> None:
+            callback(error_type is None)
+
+        async def on_async_exit(error_type: object, *_: object) -> None:
+            await asyncio.to_thread(on_exit, error_type)
+
+        exits = cast("Any", self._loop()).stack
+        if isinstance(exits, AsyncExitStack):
+            exits.push_async_exit(on_async_exit)
+        else:
+            exits.push(on_exit)
 
     def all_middlewares(self) -> list[AgentMiddleware[Any, Any, Any]]:
         """Return each middleware of the agent that has a hook, whoever wrote it."""

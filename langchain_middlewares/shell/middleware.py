@@ -1,4 +1,4 @@
-"""The middleware: a tool, and the hooks that tie its sessions to conversations."""
+"""The middleware: a tool, and the hook that ties its sessions to conversations."""
 
 import asyncio
 import os
@@ -13,7 +13,6 @@ from langchain.agents.middleware import (
     ModelCallResult,
     ModelRequest,
     RedactionRule,
-    ToolCallRequest,
 )
 from langchain.agents.middleware.shell_tool import BaseExecutionPolicy  # type: ignore[attr-defined]
 from langchain.tools import ToolRuntime
@@ -21,25 +20,26 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.config import get_config
 
+from langchain_middlewares._core.framework import Task
 from langchain_middlewares._core.hooks.bridge import in_thread
 from langchain_middlewares._core.options import check_count
 from langchain_middlewares._core.stack import StackMember, with_update
 from langchain_middlewares._core.step import State
 from langchain_middlewares._core.view.repair import with_valid_history
-from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
+from langchain_middlewares.base import IO, ModelHandler
 from langchain_middlewares.shell import arguments
 from langchain_middlewares.shell.arguments import Call
 from langchain_middlewares.shell.errors import ShellStartError
 from langchain_middlewares.shell.ownership import (
     MARK,
-    RUN_KEY,
     SESSIONS_KEY,
+    Run,
     ShellState,
     has_used,
     locate,
     step_of,
 )
-from langchain_middlewares.shell.pool import Pool, close_all
+from langchain_middlewares.shell.pool import Pool
 from langchain_middlewares.shell.process import Stop, never
 from langchain_middlewares.shell.redaction import resolve_rules
 from langchain_middlewares.shell.replies import Reply, describe_tool
@@ -119,11 +119,11 @@ class ShellToolMiddleware(StackMember):
 
     def _make_tool(self, description: str) -> StructuredTool:
         def shell(runtime: ToolRuntime, **given: Any) -> ToolMessage:
-            return self._answer(runtime, Call(**given), never)
+            return self._answer(runtime, self._run(), Call(**given), never)
 
         async def ashell(runtime: ToolRuntime, **given: Any) -> ToolMessage:
             cancelled = threading.Event()
-            answer = partial(self._answer, runtime, Call(**given), cancelled.is_set)
+            answer = partial(self._answer, runtime, self._run(), Call(**given), cancelled.is_set)
             try:
                 # A thread of its own: a few long commands would fill the loop's executor.
                 return await asyncio.wrap_future(in_thread(answer))
@@ -138,16 +138,29 @@ class ShellToolMiddleware(StackMember):
             coroutine=ashell,
         )
 
-    def _answer(self, runtime: ToolRuntime[Any, Any], call: Call, stop: Stop) -> ToolMessage:
+    def _run(self) -> Run:
+        """Return the run under way. However it ends, it then lets go of its session."""
+        task = Task(get_config())
+        new = Run()
+        run: Run = task.invocation_notes.setdefault(f"shell run {id(self)}", new)
+        if run is new:
+            task.at_end(partial(self._pool.release, run))
+        return run
+
+    def _answer(
+        self, runtime: ToolRuntime[Any, Any], run: Run, call: Call, stop: Stop
+    ) -> ToolMessage:
         metadata = {}
         complaint = call.complaint()
         if complaint:
             reply = Reply(complaint)
         else:
             state = runtime.state
-            key, last = locate(state, runtime.config, self._tool_name)
-            session = self._pool.hold(key, state[RUN_KEY], partial(self._open, runtime))
+            key, last = locate(state, runtime.config, self._tool_name, run.id)
+            session = self._pool.hold(key, run, partial(self._open, runtime))
             reply = session.execute(call, last, step_of(state), stop)
+            if run.has_ended:  # It was cancelled, perhaps before the hold began.
+                self._pool.release(run, is_finished=False)
             if key.lasts == "thread":
                 metadata[MARK] = {"id": key.id, **session.mark}
         return ToolMessage(
@@ -171,17 +184,8 @@ class ShellToolMiddleware(StackMember):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Note the session in the state, so that any worker can tell when it has been lost."""
-        state: State = request.state
-        with state[RUN_KEY].activity:
-            response = await handler(with_valid_history(request))
-        return with_update(response, self._session_update(state))
-
-    async def around_tool(
-        self, request: ToolCallRequest, handler: ToolHandler, io: IO
-    ) -> ToolResult:
-        """Note that the run is still going, however long a tool takes."""
-        with request.state[RUN_KEY].activity:
-            return await handler(request)
+        response = await handler(with_valid_history(request))
+        return with_update(response, self._session_update(request.state))
 
     def _session_update(self, state: State) -> dict[str, Any]:
         key, last = locate(state, get_config(), self._tool_name)
@@ -191,14 +195,3 @@ class ShellToolMiddleware(StackMember):
         if key.lasts == "run" or last == state.get(SESSIONS_KEY, {}).get(self._tool_name, {}):
             return {}
         return {SESSIONS_KEY: {self._tool_name: last}}
-
-    def after_agent(self, state: Any, runtime: Any) -> None:
-        """Close a session that nothing can resume, and idle ones over the cap."""
-        close_all(self._pool.release(state[RUN_KEY].id, is_finished=True))
-
-    async def aafter_agent(self, state: Any, runtime: Any) -> None:
-        """As `after_agent`, off the event loop."""
-        sessions = self._pool.release(state[RUN_KEY].id, is_finished=True)
-        if sessions:
-            # Shielded: a cancellation must not leave them unclosed.
-            await asyncio.shield(asyncio.wrap_future(in_thread(partial(close_all, sessions))))

@@ -4,73 +4,34 @@ A thread id alone does not say. It means nothing without a checkpointer, subagen
 parent's, and it can be deleted and used again. So a conversation keeps an id in its own state.
 """
 
-import time
-from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Self
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 from uuid import uuid4
 
 from langchain.agents.middleware import AgentState
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import UntrackedValue
 from langgraph.constants import CONFIG_KEY_CHECKPOINTER
 
 from langchain_middlewares._core.step import State, merge
 
 SESSIONS_KEY = "shell_sessions"
-RUN_KEY = "_shell_run"
 MARK = "shell_session"
 """In a result's `response_metadata`: the `id` and `token` of the session that gave it."""
 
 
-class Activity:
-    """Entered for each model call and tool call of a run, to tell when the run has gone quiet."""
+@dataclass
+class Run:
+    """One `invoke` or `stream` of an agent."""
 
-    def __init__(self) -> None:
-        self._calls: list[None] = []  # A counter that parallel calls can change without a lock.
-        self._last_call_ended = time.monotonic()
-
-    def __enter__(self) -> None:
-        self._calls.append(None)
-
-    def __exit__(self, *_: object) -> None:
-        self._last_call_ended = time.monotonic()
-        self._calls.pop()
-
-    @property
-    def quiet_seconds(self) -> float:
-        """How long no call has been in progress."""
-        return 0 if self._calls else time.monotonic() - self._last_call_ended
-
-
-class Run(dict[str, Any]):
-    """Lives as long as one `invoke`. It is an empty dict to whatever serializes the state."""
-
-    def __init__(self) -> None:
-        self.id = uuid4().hex
-        self.activity = Activity()
-
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-
-class _RunChannel(UntrackedValue[Run]):
-    """Gives each run its `Run`, with no node and nothing stored."""
-
-    def from_checkpoint(self, checkpoint: Any) -> Self:
-        channel = super().from_checkpoint(checkpoint)
-        channel.value = Run()
-        return channel
-
-    def update(self, values: Sequence[Any]) -> bool:
-        return False
+    id: str = field(default_factory=lambda: uuid4().hex)
+    has_ended: bool = False
 
 
 class ShellState(AgentState[Any]):
     """For each tool name: the session's `id`, and its last `token`, `directory` and `is_unused`."""
 
     shell_sessions: NotRequired[Annotated[dict[str, Any], PrivateStateAttr, merge]]
-    _shell_run: NotRequired[Annotated[Any, PrivateStateAttr, _RunChannel]]
 
 
 class Key(NamedTuple):
@@ -81,12 +42,14 @@ class Key(NamedTuple):
     id: str
 
 
-def locate(state: State, config: RunnableConfig, tool_name: str) -> tuple[Key, dict[str, Any]]:
+def locate(
+    state: State, config: RunnableConfig, tool_name: str, run_id: str = ""
+) -> tuple[Key, dict[str, Any]]:
     """Return the key of this conversation's session, and what the conversation recalls of it."""
     settings = config["configurable"]
     thread_id = None if settings.get("thread_id") is None else str(settings["thread_id"])
     if thread_id is None or not settings.get(CONFIG_KEY_CHECKPOINTER):
-        return Key("run", thread_id, state[RUN_KEY].id), {}
+        return Key("run", thread_id, run_id), {}
     last = state.get(SESSIONS_KEY, {}).get(tool_name)
     caller = settings["checkpoint_ns"].rpartition("|")[0]
     if any(step.startswith("tools:") for step in caller.split("|")):

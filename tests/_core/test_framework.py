@@ -1,11 +1,14 @@
 import inspect
+from contextlib import suppress
 from unittest.mock import MagicMock
 
 import pytest
 from langchain.agents import create_agent
+from langgraph.config import get_config
 from langsmith import Client, get_current_run_tree, tracing_context
 
 from langchain_middlewares import AgentMiddleware, ModelRetryMiddleware
+from langchain_middlewares._core.framework import Task
 from langchain_middlewares.testing import ScriptedModel
 
 
@@ -39,3 +42,17 @@ def test_the_environment_turns_tracing_on(monkeypatch, switch):
     assert not inspect.iscoroutinefunction(middleware.awrap_model_call)
     monkeypatch.setenv(switch, "true")
     assert inspect.iscoroutinefunction(middleware.awrap_model_call)
+
+
+@pytest.mark.parametrize("reply", ["hi", KeyError("down")])
+def test_a_task_hears_how_its_invocation_ends(run, reply):
+    endings = []
+
+    class Spy(AgentMiddleware):
+        async def around_model(self, request, handler, io):
+            Task(get_config()).at_end(endings.append)
+            return await handler(request)
+
+    with suppress(KeyError):
+        run(create_agent(ScriptedModel([reply]), middleware=[Spy()]), "go")
+    assert endings == [reply == "hi"]

@@ -27,6 +27,12 @@ TOLD = "this shell is confined"
 WAY_OUT = r"execution_policy=HostExecutionPolicy\(\)"
 
 
+@pytest.fixture
+def run():
+    """A shell starts in the same way under `ainvoke`, which the other tests cover."""
+    return Runner("invoke")
+
+
 @pytest.fixture(params=[2, 6, None], ids=["linux-5.19", "linux-6.12", "this-linux"])
 def kernel(request, monkeypatch):
     """Use only what an older Landlock knows."""

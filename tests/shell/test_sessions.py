@@ -1,13 +1,11 @@
 """Who gets which session, and when it ends."""
 
 import asyncio
-import gc
 import os
 import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -70,7 +68,6 @@ def test_state_lasts_across_approvals(terminal, run, kind, side):
     sh = terminal(**{side: [kind({"shell": True})]})
     run(sh.agent, ask("echo data > f.txt; x=1", "cat f.txt; echo $x"))
     run(sh.agent, APPROVE)
-    gc.collect()
     assert tool_results(run(sh.agent, APPROVE))[-1].content == "data\n1\n"
 
 
@@ -106,23 +103,22 @@ def test_a_run_that_raises_leaks_nothing(terminal, tmp_path):
     sh = terminal(tmp_path, checkpointer=None)
     with pytest.raises(ConnectionError):
         sh.turn("sleep 60 & echo $! > pid", FAIL)
-    eventually(lambda: not is_running(written(tmp_path / "pid")))
+    assert not is_running(written(tmp_path / "pid"))
+
+
+def test_a_stream_that_is_dropped_leaks_nothing(make_shell, tmp_path):
+    agent = Terminal(Runner("invoke"), make_shell(tmp_path), checkpointer=None).agent
+    for update in agent.stream(ask("echo $$ > pid", "true"), stream_mode="updates"):
+        if "tools" in update:
+            break
+    assert not is_running(written(tmp_path / "pid"))
 
 
 def test_a_saved_thread_keeps_its_session_through_a_failed_run(terminal):
     sh = terminal()
     with pytest.raises(ConnectionError):
         sh.turn("x=1", FAIL)
-    gc.collect()
     assert sh("echo $x").content == "1\n"
-
-
-def test_a_run_that_is_only_quiet_keeps_its_session(terminal):
-    class Slow(langchain.AgentMiddleware):
-        def before_model(self, state, runtime):
-            time.sleep(1.1 if len(state["messages"]) == 3 else 0)
-
-    assert terminal(checkpointer=None, before=[Slow()]).turn("x=1", "echo $x")[1].content == "1\n"
 
 
 @pytest.mark.parametrize("checkpointer", [True, None])
@@ -195,7 +191,7 @@ def test_a_paused_run_counts_as_idle(terminal, run, tmp_path):
     sh = terminal(tmp_path, after=[approval], max_idle_sessions=0)
     run(sh.agent, ask("echo $$ > pid", "true"))
     run(sh.agent, APPROVE)
-    eventually(lambda: not is_running(written(tmp_path / "pid")))
+    assert not is_running(written(tmp_path / "pid"))
     assert LOST in tool_results(run(sh.agent, APPROVE))[-1].content
 
 
@@ -255,7 +251,6 @@ def test_a_subagent_keeps_its_session_across_approvals(run, make_shell):
     agent = create_agent(ScriptedModel(follow_orders), [delegate], checkpointer=InMemorySaver())
     run(agent, ask({"tool": "delegate"}))
     run(agent, APPROVE)
-    gc.collect()
     assert tool_results(run(agent, APPROVE))[-1].content == "1\n"
 
 
