@@ -1,4 +1,4 @@
-"""The shell tool beside LangChain's.
+"""The shell tool, confined, beside LangChain's, which is not.
 
 Times are by the clock, as both spend most of a command waiting for another process.
 """
@@ -18,6 +18,7 @@ ROUNDS = 5
 CASES = [  # name, command, steps, with a checkpointer
     ("`echo hi`, 20 steps", "echo hi", 20, False),
     ("the same, checkpointed", "echo hi", 20, True),
+    ('`echo "$PWD"`, 20 steps', 'echo "$PWD"', 20, False),  # Its syntax is checked first.
     ("one step, start to end", "echo hi", 1, False),
     ("200,000 lines of output", "seq 200000", 1, False),
 ]

@@ -38,13 +38,16 @@ class Interrupter:
     def _shell(self) -> psutil.Process:
         """A sandbox runs the shell as its descendant. A container's is out of reach."""
         started = psutil.Process(self._pid)
-        if started.cmdline() == self._shell_command:
+        if self._is_shell(started):
             return started
         for process in started.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                if process.cmdline() == self._shell_command:
+                if self._is_shell(process):
                     return process
         raise psutil.NoSuchProcess(self._pid)
+
+    def _is_shell(self, process: psutil.Process) -> bool:
+        return process.name() == "bash" or process.cmdline() == self._shell_command
 
     def _command_processes(self, shell: psutil.Process) -> set[psutil.Process]:
         processes = set(shell.children()) - self._earlier_jobs

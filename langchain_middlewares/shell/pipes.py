@@ -76,10 +76,15 @@ class CommandPipe:
 
 
 def open_pipes(folder: Path, nonce: str, output: Output) -> list[CommandPipe]:
-    """Make a command's pipes, or none if a command has removed their folder."""
-    if not folder.is_dir():
+    """Make a command's pipes, or none if their folder is gone or its disk is full."""
+    pipes = []
+    try:
+        for number, stream in enumerate(output.streams):
+            pipes.append(CommandPipe(folder / f"{nonce}.{number}", stream))
+    except OSError:
+        close_pipes(pipes)
         return []
-    return [CommandPipe(folder / f"{nonce}.{n}", stream) for n, stream in enumerate(output.streams)]
+    return pipes
 
 
 def close_pipes(pipes: list[CommandPipe]) -> Path | None:

@@ -152,6 +152,14 @@ def test_a_link_left_in_the_workspace_opens_nothing_to_the_next_shell(
     assert_denied(sh.turn({"restart": True}, f"cat {home}/.aws/credentials")[1:])
 
 
+@pytest.mark.parametrize("name", ["/", "/no/such/home", "the workspace"])
+def test_an_odd_home_is_no_obstacle(terminal, tmp_path, home, monkeypatch, name):
+    monkeypatch.setenv("HOME", name if name.startswith("/") else str(tmp_path))
+    wrote, read = terminal(tmp_path).turn("touch f ~/g", f"cat {home}/.aws/credentials")
+    assert wrote.status == "success"
+    assert_denied([read])
+
+
 def test_options_allow_more_paths(terminal, home, tmp_path):
     put(home / "data" / "f", "shown\n")
     put(home / ".npmrc", "setting\n")

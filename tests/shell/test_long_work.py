@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -30,7 +31,7 @@ def test_the_model_chooses_a_timeout_up_to_the_cap(terminal):
 
 @pytest.mark.parametrize("policy", [None, HostExecutionPolicy(create_process_group=False)])
 def test_a_timeout_ends_that_command_only(terminal, policy):
-    sh = terminal(execution_policy=policy)
+    sh = terminal(execution_policy=policy, shell_command=["env", "bash"])
     server, late, after = sh.turn(
         "mkdir d; cd d; x=1; sleep 60 | sleep 60 & echo $!",
         briefly("echo progress; y=2; sh -c 'echo $$; exec sleep 100'"),
@@ -82,6 +83,12 @@ def test_a_job_is_started_read_and_stopped(terminal, tmp_path):
     assert sh(stop).status == "success"
     eventually(lambda: not is_running(written(tmp_path / "pid")))
     assert sh("echo mine").content == "mine\n"
+
+
+def test_commands_still_run_once_the_sessions_folder_is_gone(terminal, tmp_path):
+    sh = terminal(tmp_path)
+    shutil.rmtree(sh("x=kept; printf $LANGCHAIN_SHELL_FOLDER").content)
+    assert sh("echo $x").content == "kept\n"
 
 
 def test_a_noisy_daemon_neither_blocks_nor_fills_the_disk(terminal, tmp_path, monkeypatch):
