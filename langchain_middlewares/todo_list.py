@@ -6,7 +6,14 @@ from typing import Any
 from langchain.agents.middleware import ModelCallResult, ModelRequest
 from langchain.agents.middleware.todo import PlanningState, Todo, WriteTodosInput
 from langchain.tools import ToolRuntime
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    AnyMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolCall,
+    ToolMessage,
+)
 from langchain_core.tools import StructuredTool
 from langgraph.types import Command
 
@@ -23,12 +30,14 @@ from langchain_middlewares._core.view.context import (
     PlanKeeper,
     fingerprint,
 )
+from langchain_middlewares._core.view.notices import with_notice
 from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares.base import ModelHandler, ToolResult
 
 __all__ = ["PlanningState", "Todo", "TodoListMiddleware"]
 
 _TOOL = "write_todos"
+_SOURCE = "todo_list"
 _SYSTEM_PROMPT = (
     "For work of three or more steps, keep a plan with `write_todos` and update it as each step "
     "ends. Skip it for simple requests. The plan is not your answer: give the answer in a message "
@@ -87,7 +96,7 @@ class TodoListMiddleware(PlanKeeper):
     def format_todos(self, todos: Sequence[Todo]) -> str:
         """Return the plan as the model is reminded of it once its last write is out of view."""
         items = "".join(f"\n- [{todo['status']}] {todo['content']}" for todo in todos)
-        return f"Your to-do list, unless a later `write_todos` call has changed it:{items}"
+        return f"Your to-do list at this point:{items}"
 
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
@@ -130,23 +139,26 @@ class TodoListMiddleware(PlanKeeper):
         [plan] = conceal([AIMessage(self.format_todos(todos))])
         return HumanMessage(
             plan.content,
-            additional_kwargs={SOURCE_KEY: "todo_list"},
+            additional_kwargs={SOURCE_KEY: _SOURCE},
             response_metadata={PLAN: _fingerprint(todos)},
         )
 
     def _with_plan(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        if not (todos := _todos(request.state)):
+        todos = _todos(request.state)
+        if not todos or _plan_in_view(request.messages) == _fingerprint(todos):
             return request
-        messages, end = request.messages, len(request.messages)
-        last = next((i for i in reversed(range(end)) if PLAN in messages[i].response_metadata), -1)
-        marks = messages[last].response_metadata if last >= 0 else {}
-        if marks.get(PLAN) == _fingerprint(todos) and EDITED not in marks:
-            return request
-        # Ahead of the reply that follows any older plan: a place that stays put as history grows.
-        place = next((i for i in range(last + 1, end) if messages[i].type == "ai"), end)
         reminder = self._reminder(request.state)
         assert reminder is not None
-        return request.override(messages=[*messages[:place], reminder, *messages[place:]])
+        return with_notice(request, reminder.text, _SOURCE, **reminder.response_metadata)
+
+
+def _plan_in_view(messages: list[AnyMessage]) -> str | None:
+    """Return the fingerprint of the last plan that a write, a summary or a reminder shows."""
+    for message in reversed(messages):
+        metadata = message.response_metadata
+        if PLAN in metadata:
+            return None if EDITED in metadata else str(metadata[PLAN])
+    return None
 
 
 def _todos(state: State) -> list[Todo]:

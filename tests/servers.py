@@ -1,4 +1,4 @@
-"""Real Redis and Postgres servers on loopback, which last as long as a `with` block."""
+"""Real Redis, Postgres and llama.cpp servers on loopback, which last as long as a `with` block."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 
 def free_port():
@@ -51,6 +52,28 @@ def postgres_server():
             yield f"postgresql://test@127.0.0.1:{port}/postgres"
         finally:
             call("pg_ctl", "stop", "-m", "immediate")
+
+
+@contextmanager
+def llama_server(program, window):
+    port = free_port()
+    command = [program, "--host", "127.0.0.1", "--port", str(port), "--ctx-size", str(window)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while not _is_healthy(port):
+                assert server.poll() is None, f"{program} has stopped"
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.terminate()
+
+
+def _is_healthy(port):
+    try:
+        with urlopen(f"http://127.0.0.1:{port}/health"):
+            return True
+    except OSError:
+        return False
 
 
 def _wait_for(port):

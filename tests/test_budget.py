@@ -176,7 +176,7 @@ CACHED = AIMessage(
 )
 def test_costs_include_cached_tokens(run, shop, openai, prices, microdollars):
     budget = BudgetMiddleware(thread_cost=microdollars / 1e6 * 1.5, prices=prices)
-    agent = shop.agent(openai.model([CACHED] * 2, "gpt-4o", stream_usage=True), budget)
+    agent = shop.agent(openai.model([CACHED] * 2, "gpt-4o"), budget)
     assert run(agent, "one")["run_spend"]["cost"] == pytest.approx(microdollars / 1e6)
     run.stream(agent, "two")
     assert "thread_cost" in run(agent, "three")["messages"][-1].text

@@ -39,7 +39,7 @@ def test_a_cycle_is_nudged_and_then_stopped(run, shop, length, calls):
 def test_a_model_that_takes_the_nudge_goes_on(run, shop):
     model = ScriptedModel([LOOKUP] * 3 + [tool_call("lookup", order=2), LOOKUP, "done"])
     assert not stopped_by(run(shop.agent(model, LoopDetectionMiddleware()), "go"))
-    assert nudged(model).count(True) == 1
+    assert [call.text.count("repeating") for call in model.calls] == [0, 0, 0, 1, 1, 1]
 
 
 class IgnoresResults(LoopDetectionMiddleware):

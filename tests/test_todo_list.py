@@ -77,7 +77,9 @@ def test_a_plan_edited_from_outside_is_shown_in_one_steady_place(run):
     agent.update_state(on_thread(), {"todos": PLAN})
     result = run(agent, "Go on")
     assert all("- [in_progress] 보고서 읽기" in call.text for call in model.calls[1:])
-    assert not prefix_rewrites(model) and "보고서" not in str(result["messages"])
+    assert not prefix_rewrites(model) and "보고서" not in str(
+        [m.content for m in result["messages"]]
+    )
 
 
 @pytest.mark.parametrize("restored", [PLAN, PLAN[1:]])

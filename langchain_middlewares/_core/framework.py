@@ -202,11 +202,14 @@ def model_call_behind(handler: object) -> CellType | None:
 class InterceptedModel:
     """Passes for `model` in `create_agent`, which binds it, invokes it, and parses the reply.
 
-    `invoke` takes the bound model and the messages. It gives the reply, or an awaitable of it.
+    `bind` takes the model, the tools (any for structured output last) and the settings. `invoke`
+    takes what that returns and the messages. It gives the reply, or an awaitable of it.
     """
 
-    def __init__(self, model: Any, invoke: Callable[[Any, Any], Any]) -> None:
-        self._model, self._invoke = model, invoke
+    def __init__(
+        self, model: Any, bind: Callable[..., object], invoke: Callable[[Any, Any], Any]
+    ) -> None:
+        self._model, self._bind, self._invoke = model, bind, invoke
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -217,14 +220,11 @@ class InterceptedModel:
 
     def bind(self, **settings: Any) -> SimpleNamespace:
         """Bind the real model."""
-        return self._bound(self._model.bind(**settings))
+        return self.bind_tools([], **settings)
 
-    def bind_tools(self, *args: Any, **settings: Any) -> SimpleNamespace:
+    def bind_tools(self, tools: list[Any], **settings: Any) -> SimpleNamespace:
         """Bind the real model to tools."""
-        return self._bound(self._model.bind_tools(*args, **settings))
-
-    def _bound(self, bound: object) -> SimpleNamespace:
-        invoke = partial(self._invoke, bound)
+        invoke = partial(self._invoke, self._bind(self._model, tools, **settings))
         return SimpleNamespace(invoke=invoke, ainvoke=invoke)
 
 

@@ -187,16 +187,29 @@ class BudgetMiddleware(Guard, StackMember):
         passed[:] = [totals]
 
     def _model_started(self, step: Step, call: ModelCall) -> None:
-        if self._needs_prices and self.cost(call.model, call.provider, _NO_USAGE) is None:
+        if self._needs_prices and self._prices.name_of(call.model, call.provider):
+            self._require_price(call)
+
+    def _cost_of(self, call: ModelCall, usage: UsageMetadata) -> float | None:
+        name = self._prices.name_of(call.model, call.provider) or call.model
+        cost = self.cost(name, call.provider, usage)
+        if cost is None and name != call.model:  # An override may know the deployment.
+            return self.cost(call.model, call.provider, usage)
+        return cost
+
+    def _require_price(self, call: ModelCall) -> None:
+        if self._cost_of(call, _NO_USAGE) is None:
             raise MisconfiguredError(
                 f"{self.name} limits cost, but has no price for the model {call.model!r}. "
                 f"Pass prices={{{call.model!r}: Price(input=..., output=...)}}."
             )
 
     def _model_ended(self, step: Step, call: ModelCall) -> None:
-        usage = bill_for(call.reply, call.chunks).usage or _estimated(call)
+        bill = bill_for(call.reply, call.chunks)
+        self._prices.learn(call.model, call.provider, bill.model)
+        usage = bill.usage or _estimated(call)
         tokens = usage["input_tokens"] + usage["output_tokens"]
-        cost = self.cost(call.model, call.provider, usage)
+        cost = self._cost_of(call, usage)
         spent = Spend(tokens=tokens, cost=cost or 0.0, unpriced_tokens=tokens * (cost is None))
         spend.charge(step, spent)
         # An agent and the agent inside its tool may share a quota, which is charged once.
@@ -204,6 +217,8 @@ class BudgetMiddleware(Guard, StackMember):
         for quota in self.quotas:
             quota.owe(step.context, spent, charged)
             _soon(quota)
+        if self._needs_prices and cost is None and call.reply:
+            self._require_price(call)
 
     def _step_ended(self, step: Step) -> None:
         spend.store(step)

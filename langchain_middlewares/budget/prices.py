@@ -30,11 +30,19 @@ class PriceList:
         if not isinstance(own, Mapping) or not all(isinstance(p, Price) for p in own.values()):
             raise TypeError(f"prices maps model names to Price(...), got {own!r}")
         self._own = dict(own)
+        self._deployments: dict[str, str] = {}
         _bundled_cost("gpt-4o", "openai", {})  # Load the data now, not on an event loop.
 
-    def __contains__(self, model: str) -> bool:
-        """Whether the user gave a price under this name."""
-        return model in self._own
+    def name_of(self, model: str, provider: str | None) -> str | None:
+        """Return the name to price a call by, or `None` if only its reply can tell."""
+        if provider != "azure" or model in self._own:
+            return model
+        return self._deployments.get(model)
+
+    def learn(self, model: str, provider: str | None, served: str | None) -> None:
+        """Azure is asked for a deployment, and replies with the model that it stands for."""
+        if provider == "azure" and served:
+            self._deployments[model] = served
 
     def cost(self, model: str, provider: str | None, usage: UsageMetadata) -> float | None:
         """Return a call's cost in dollars, or `None` if the model has no price."""

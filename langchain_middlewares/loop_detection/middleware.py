@@ -29,7 +29,7 @@ from langchain_middlewares.loop_detection import comparison
 
 _KEY = "loop_detection"
 _NUDGE = (
-    "You are repeating the same tool calls and getting the same results. "
+    "In the last few steps you kept repeating the same tool calls and got the same results. "
     "Try something different, or answer with what you have."
 )
 _GRACE = 2  # Rounds between the nudge and the stop.

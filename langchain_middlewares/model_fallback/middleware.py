@@ -16,6 +16,7 @@ from langchain_middlewares._core.failures import (
 )
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_count, check_number
+from langchain_middlewares._core.providers.dialects import model_name
 from langchain_middlewares._core.providers.errors import is_outage
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares.base import IO, ModelHandler
@@ -69,7 +70,7 @@ class ModelFallbackMiddleware(StackMember):
         for model in self._healthy_first(self.candidates(request)):
             if model is not request.model:
                 cause = type(errors[-1]).__name__ if errors else "skipped"
-                record(self.name, "fallback", model=_label(model), after=cause)
+                record(self.name, "fallback", model=model_name(model), after=cause)
             try:
                 response = await handler(
                     request if model is request.model else for_model(request, model)
@@ -79,7 +80,7 @@ class ModelFallbackMiddleware(StackMember):
                     raise
                 response, error = None, raised
             else:
-                # A retry inside us with on_failure="continue" has made a message of its error.
+                # A layer inside us may have made a closing message of its error.
                 if step.failure is None:
                     self._breaker.succeeded(model)
                     return response
@@ -88,7 +89,7 @@ class ModelFallbackMiddleware(StackMember):
             if not self.should_fall_back(error):
                 break
             if is_outage(error) and self._breaker.failed(model):
-                record(self.name, "circuit opened", logging.WARNING, model=_label(model))
+                record(self.name, "circuit opened", logging.WARNING, model=model_name(model))
         if response:
             return response
         *earlier, last = errors
@@ -104,7 +105,3 @@ class ModelFallbackMiddleware(StackMember):
             else:
                 skipped.append(model)
         yield from skipped
-
-
-def _label(model: BaseChatModel) -> str:
-    return str(getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__))

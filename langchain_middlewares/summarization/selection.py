@@ -8,6 +8,7 @@ from langchain_core.messages import AnyMessage, BaseMessage
 from langchain_middlewares._core.boundary.calls import SOURCE_KEY
 from langchain_middlewares._core.record.history import is_user_message
 from langchain_middlewares._core.step import State
+from langchain_middlewares._core.view.marks import marks_of
 from langchain_middlewares.summarization.compaction import Unit, joined, units_of
 
 SOURCE = "summarization"
@@ -61,7 +62,7 @@ class Selection:
 
 def _is_being_patched(unit: Unit, stored: set[str | None]) -> bool:
     """`create_agent` answers malformed calls itself, and stores those answers after this call."""
-    malformed = {call["id"] for call in getattr(unit[0], "invalid_tool_calls", ())}
+    malformed = marks_of(unit[0]).get("broken_calls", ())
     return any(
         m.type == "tool" and m.tool_call_id in malformed and m.id not in stored for m in unit
     )

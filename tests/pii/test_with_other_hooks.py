@@ -48,7 +48,8 @@ def adding(*added):
 
 
 def contents(server):
-    return [message["content"] for message in server.requests[-1]["messages"]]
+    """A server that we do not know is sent a run of user messages as one."""
+    return "\n\n".join(m["content"] for m in server.requests[-1]["messages"]).split("\n\n")
 
 
 @pytest.mark.parametrize("reader", READERS)

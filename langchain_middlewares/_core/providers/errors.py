@@ -86,6 +86,14 @@ _STATED_OUTPUT = re.compile(
     r"|is too large: (\d+)"  # vLLM
     r"|\+ (\d+) >"  # Anthropic
 )
+_REFUSED_REASONING = (
+    "in `thinking` block",  # Claude: "Invalid `signature` in `thinking` block"
+    "in `redacted_thinking` block",
+    "thought signature",  # Gemini: "Corrupted thought signature."
+    "item with id 'rs_",  # OpenAI Responses, for reasoning that it has not stored
+    "encrypted content",  # OpenAI Responses, for another organization's reasoning
+    "previous response with id",  # OpenAI Responses, once that has expired
+)
 _NO_CREDIT = ("insufficient_quota", "credit balance is too low")  # OpenAI's 429, Anthropic's 400
 _RETRY_DELAY = re.compile(r"retrydelay\W+(\d+(?:\.\d+)?)s")  # Gemini's `google.rpc.RetryInfo`
 _MAX_TEXT = 4000
@@ -116,6 +124,11 @@ def stated_window(error: BaseException) -> int | None:
     text = _text(error)
     window = _number(_STATED_WINDOW, text) - _number(_STATED_OUTPUT, text)
     return window if window > 0 else None
+
+
+def refuses_reasoning(error: BaseException) -> bool:
+    """Whether the provider no longer accepts what it signed or stored with an earlier reply."""
+    return status_of(error) in (400, 404) and _says(error, _REFUSED_REASONING)
 
 
 def is_transient(error: Exception) -> bool:

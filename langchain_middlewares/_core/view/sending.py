@@ -4,23 +4,46 @@ Any one of our middlewares puts it there, so it runs once, wherever they stand i
 """
 
 import inspect
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
-from langchain_core.language_models import LanguageModelLike
-from langchain_core.messages import AnyMessage
+from langchain_core.exceptions import ModelError
+from langchain_core.messages import AIMessage, AnyMessage
+from langchain_core.runnables import Runnable
 
 from langchain_middlewares._core import framework
 from langchain_middlewares._core.boundary.calls import guarded, reporting_usage
 from langchain_middlewares._core.boundary.concealed import unconcealed
 from langchain_middlewares._core.hooks.io import IO, awaitable, run_sync
+from langchain_middlewares._core.log import record
+from langchain_middlewares._core.providers.errors import refuses_reasoning
+from langchain_middlewares._core.providers.windows import learn_window
+from langchain_middlewares._core.record.stopping import must_raise, stop_after
 from langchain_middlewares._core.step import Step
+from langchain_middlewares._core.view import replies
+from langchain_middlewares._core.view.binding import bind_for_last_answer, bind_tools
+from langchain_middlewares._core.view.growing import last_reply
+from langchain_middlewares._core.view.marks import marks_of
+from langchain_middlewares._core.view.notices import (
+    is_last_answer,
+    keeping_notices,
+    with_earlier_notices,
+)
 from langchain_middlewares._core.view.repair import with_valid_history
+from langchain_middlewares._core.view.replies import REPLY_CHECK
+from langchain_middlewares._core.view.rewrites import outgoing
 
 type Handler = Callable[[ModelRequest[Any]], Any]
 """LangChain's handler, which returns a response under `invoke` and an awaitable under `ainvoke`."""
+type Bound = Runnable[Any, AIMessage]
+
+_GAVE_UP = (
+    f"Stopped: {replies.MOST_TRIES} replies in a row had tool calls that were cut off or "
+    "malformed. If they were cut off, raise the model's max_tokens."
+)
 
 
 def with_sender(step: Step, handler: Handler, io: IO) -> Handler:
@@ -49,17 +72,61 @@ class Sender:
 
     async def _send(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
         request = with_valid_history(request)
+        request = request.override(messages=with_earlier_notices(request.messages))
         model = unconcealed(request.model)
+        bind: Callable[..., object] = bind_tools
+        if is_last_answer(request):
+            bind = partial(bind_for_last_answer, len(request.tools))
+            request = request.override(tool_choice=None)
 
-        def invoke(bound: LanguageModelLike, messages: list[AnyMessage]) -> Any:
-            call = partial(self._io._call, bound)
-            reply = guarded(self._step, model, messages, call, self._io, is_own=True)
-            return self._as_caller_expects(reply)
+        def invoke(bound: Bound, messages: list[AnyMessage]) -> Any:
+            return self._as_caller_expects(self._ask(model, bound, messages))
 
         # Values are restored inside the model, so that `response_format` validates real ones.
-        intercepted: Any = framework.InterceptedModel(reporting_usage(self._step, model), invoke)
-        response: ModelResponse[Any] = await self._call_model(request.override(model=intercepted))
+        metered = reporting_usage(self._step, model)
+        intercepted: Any = framework.InterceptedModel(metered, bind, invoke)
+        response = await self._call_model(request.override(model=intercepted))
+        response = replies.with_unusable_calls_answered(response)
+        if replies.is_stuck(response.result[0], request.messages):
+            return self._give_up(response)
         return response
+
+    async def _ask(self, model: object, bound: Bound, messages: list[AnyMessage]) -> AIMessage:
+        """Get a reply, with further tries where the same question may well get a better one."""
+        restarts = marks_of(messages[last_reply(messages)]).get("restarts", 0) if messages else 0
+        has_restarted = False
+
+        async def call(concealed: list[AnyMessage]) -> AIMessage:
+            sent = outgoing(bound, concealed, restarts + has_restarted)
+            reply = await self._io._call(bound, sent.messages)
+            return keeping_notices(replies.mended(sent.mark(reply)), messages)
+
+        tries = 0
+        while True:
+            try:
+                reply = await guarded(self._step, model, messages, call, self._io, is_own=True)
+            except Exception as error:
+                learn_window(model, error)
+                if has_restarted or not refuses_reasoning(error):
+                    raise
+                record(REPLY_CHECK, "reasoning refused", logging.WARNING)
+                has_restarted = True
+                continue
+            tries += 1
+            if tries == replies.MOST_TRIES or not replies.lost_its_call(reply):
+                return reply
+            record(REPLY_CHECK, "malformed reply")
+
+    def _give_up(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
+        """End the run, unless a fallback outside has another model to try."""
+        error = ModelError(_GAVE_UP)
+        step = self._step
+        if must_raise("end", step.invocation.stops):
+            raise error
+        record(REPLY_CHECK, "gave up", logging.WARNING)
+        step.invocation.stops += 1
+        step.failure = error
+        return stop_after(response, REPLY_CHECK, _GAVE_UP)
 
     def _as_caller_expects(self, work: Any) -> Any:
         return work if self._io.is_async else run_sync(work)

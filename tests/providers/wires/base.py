@@ -54,12 +54,16 @@ class BindsThinking(Wire):
     def check_thinking(self, body):
         head, messages = self.split(body)
         prefix, previous = [head], None
+        invalid = "Invalid `signature` in `thinking` block"
         for blocks, thoughts in messages:
             for text, signature in thoughts:
                 signed_text, signed_prefix, signed_previous = self.signed.get(signature, [None] * 3)
-                require(text == signed_text, "Invalid `signature` in `thinking` block")
-                require(prefix == signed_prefix, "The block is bound to a different conversation")
-                require(previous in (None, signed_previous), "A thinking block was left out")
+                require(text == signed_text, invalid)
+                require(
+                    prefix == signed_prefix,
+                    f"{invalid}. The block is bound to a different conversation",
+                )
+                require(previous in (None, signed_previous), f"{invalid}. One was left out")
                 previous = signature
             prefix.append(blocks)
 

@@ -25,13 +25,11 @@ SETTINGS = {
 
 
 class Chat(Wire):
+    served = None  # The model that answers, if it is not the one asked for.
+
     def connect(self, root, **options):
         options = {"max_retries": 0, "use_responses_api": False, **options}
         return ChatOpenAI(model=self.name, base_url=f"{root}/v1", api_key="test", **options)
-
-    @property
-    def served(self):
-        return self.name
 
     def check(self, body):
         require(body.keys() <= SETTINGS, f"Unknown parameter: {body.keys() - SETTINGS}")
@@ -80,7 +78,8 @@ class Chat(Wire):
         return as_json(fault.body or {"error": error}, fault.status, fault.headers)
 
     def _head(self, kind):
-        return {"id": f"chatcmpl-{uuid4().hex}", "object": kind, "created": 0, "model": self.served}
+        model = self.served or self.name
+        return {"id": f"chatcmpl-{uuid4().hex}", "object": kind, "created": 0, "model": model}
 
 
 class Azure(Chat):
@@ -119,7 +118,8 @@ def _calls(reply):
 
 
 def _deltas(head, reply):
-    deltas = [{"role": "assistant", "content": piece} for piece in ["", *pieces(reply.text)]]
+    deltas = [{"role": "assistant", "content": ""}]
+    deltas += [{"content": piece} for piece in pieces(reply.text)]
     deltas += [{"tool_calls": [call]} for call in _calls(reply)]
     return [{**head, "choices": [{"index": 0, "delta": delta}]} for delta in deltas]
 

@@ -37,7 +37,10 @@ class Gemini(Wire):
             for signature in filter(None, (part.get("thoughtSignature") for part in parts)):
                 raw = base64.urlsafe_b64decode(signature)
                 known = _UNSIGNED in (raw, signature.encode())
-                require(known or base64.b64encode(raw).decode() in self.signed, "Bad signature")
+                require(
+                    known or base64.b64encode(raw).decode() in self.signed,
+                    "Corrupted thought signature.",
+                )
             calls = [part for part in parts if "functionCall" in part]
             if calls:
                 require(previous == "user", "A function call must come after a user turn")

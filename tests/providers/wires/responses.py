@@ -37,13 +37,17 @@ class Responses(Wire):
         return ChatOpenAI(model=self.name, base_url=f"{root}/v1", api_key="test", **options)
 
     def check(self, body):
-        require(body.get("previous_response_id") in (None, *self._stored), "Response not found")
+        previous = body.get("previous_response_id")
+        require(
+            previous in (None, *self._stored), f"Previous response with id '{previous}' not found"
+        )
         require("tools" in body or "tool_choice" not in body, "'tool_choice' needs 'tools'")
         items = self._context(body)
         ids = [item.get("id") for item in items]
         for item, following in zip(items, [*items[1:], {}], strict=True):
             if item["type"] == "reasoning":
-                require(item.get("id") in self._reasoning_of.values(), "Reasoning item not found")
+                is_stored = item.get("id") in self._reasoning_of.values()
+                require(is_stored, f"Item with id '{item.get('id')}' not found")
                 belongs = self._reasoning_of.get(following.get("id")) == item["id"]
                 require(belongs, "'reasoning' was provided without its required following item")
             elif item.get("id") in self._reasoning_of:
@@ -95,8 +99,8 @@ class Responses(Wire):
         if reply.thinking:
             summary = [{"type": "summary_text", "text": reply.thinking}]
             reasoning = _item("reasoning", "rs", summary=summary, encrypted_content=self.sign(None))
-            self._reasoning_of |= {item["id"]: reasoning["id"] for item in output}
             output.insert(0, reasoning)
+            self._reasoning_of |= {item["id"]: reasoning["id"] for item in output}
         identity = f"resp_{uuid4().hex}"
         self._stored[identity] = self._context(body) + output
         cut = reply.finish == "length"
