@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 from weakref import WeakSet
 
@@ -49,7 +50,7 @@ def end_processes(tag: str, shell: Process, grace: float, docker: str) -> None:
         raise ValueError(f"{shell.pid} is not the id of a shell")
     if docker:
         _kill_containers(docker, tag)
-    find = _family if sys.platform == "linux" else _session
+    find = partial(_family, older=set()) if sys.platform == "linux" else _session
     family = find(tag, shell, {shell})
     _signal(signal.SIGHUP, {shell} & family)  # An interactive shell ignores SIGTERM.
     for sent, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, SHORT_GRACE)):
@@ -69,15 +70,19 @@ def _signal(sent: int, processes: set[Process]) -> None:
                 os.kill(process.pid, sent)
 
 
-def _family(tag: str, shell: Process, known: set[Process]) -> set[Process]:
-    """Find live processes by tag, session or ancestry: `timeout` and daemons leave the group."""
+def _family(tag: str, shell: Process, known: set[Process], older: set[int]) -> set[Process]:
+    """Find live processes by tag, session or ancestry: `timeout` and daemons leave the group.
+
+    `older` gathers the ids of those that began before the shell, for the next search to skip.
+    """
     entry = f"{TAG_NAME}={tag}".encode()
     children: dict[int, list[_Status]] = {}
     found, in_session = [], []
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+    for pid in {int(name) for name in os.listdir("/proc") if name.isdigit()} - older:
         with suppress(OSError, LookupError):  # It has just ended, or is another user's.
             status = _status(pid)
             if status.process.started < shell.started:
+                older.add(pid)
                 continue
             children.setdefault(status.parent, []).append(status)
             if status.session == shell.pid:

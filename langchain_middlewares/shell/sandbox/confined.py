@@ -118,7 +118,8 @@ class ConfinedExecutionPolicy(BaseExecutionPolicy):
             if not leads_through(path, writable):
                 writable.append(os.path.realpath(path))
 
-        readable = readable_paths(env, real_home, writable)
+        lasting = [path for path in writable if not is_within(path, [str(folder.path)])]
+        readable = readable_paths(env, real_home, lasting)
         for path in map(os.path.abspath, self.read_only_paths):
             if leads_through(path, writable):
                 raise ShellStartError(

@@ -4,9 +4,10 @@ import os
 import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
-from langchain_middlewares.shell.sandbox.paths import is_within
+from langchain_middlewares.shell.sandbox.paths import is_within, outermost, period
 
 # What a commit needs. The rest of the user's settings can hold tokens.
 _GIT_SETTINGS = r"^(user\.(name|email)|init\.defaultbranch|core\.autocrlf|safe\.directory)$"
@@ -15,23 +16,23 @@ _GIT_SETTINGS = r"^(user\.(name|email)|init\.defaultbranch|core\.autocrlf|safe\.
 def make_home(home: Path, real_home: str, allowed: Iterable[str], workspace: str) -> None:
     """Create `home`, with a link to each part of the real one that is allowed."""
     home.mkdir()
-    linked: list[str] = []
-    for path in sorted(allowed):
-        if path != real_home and is_within(path, [real_home]) and not is_within(path, linked):
-            link = home / os.path.relpath(path, real_home)
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(path)
-            linked.append(path)
+    in_home = [path for path in allowed if path != real_home and is_within(path, [real_home])]
+    for path in outermost(in_home):
+        link = home / os.path.relpath(path, real_home)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(path)
+    # The user's name may depend on where the repository is, though not on a temporary one.
+    directory = "/" if is_within(workspace, [str(home.parent)]) else workspace
     with suppress(FileExistsError), open(home / ".gitconfig", "xb") as file:
-        file.write(_git_settings(real_home, workspace))
+        file.write(_git_settings(real_home, directory, period()))
 
 
-def _git_settings(real_home: str, workspace: str) -> bytes:
+@lru_cache(maxsize=64)
+def _git_settings(real_home: str, directory: str, _period: int) -> bytes:
     command = ["git", "config", "--global", "--includes", "--null", "--get-regexp", _GIT_SETTINGS]
     env = os.environ | {"HOME": real_home}
     try:
-        # In the workspace, as the user's name may depend on the folder.
-        listed = subprocess.run(command, cwd=workspace, env=env, capture_output=True, timeout=5)
+        listed = subprocess.run(command, cwd=directory, env=env, capture_output=True, timeout=5)
     except OSError, subprocess.TimeoutExpired:
         return b""
     settings = b""

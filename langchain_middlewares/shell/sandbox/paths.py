@@ -3,8 +3,10 @@
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 CERTIFICATE_VARIABLES = (
@@ -65,18 +67,39 @@ def leads_through(path: str, folders: Sequence[str]) -> bool:
     return False
 
 
+def period() -> int:
+    """A cache key that changes every ten seconds, so that a new install or setting is seen."""
+    return int(time.monotonic() / 10)
+
+
 def readable_paths(env: Mapping[str, str], home: str, writable: Sequence[str]) -> set[str]:
     """Return what every shell may read, as real paths."""
-    wanted = {*_SYSTEM, *_toolchains(env.get("PATH", ""), home, writable)}
+    certificates = tuple(env[name] for name in CERTIFICATE_VARIABLES if name in env)
+    return set(_survey(env.get("PATH", ""), certificates, home, tuple(writable), period()))
+
+
+@lru_cache(maxsize=64)
+def _survey(
+    search_path: str, certificates: Sequence[str], home: str, writable: Sequence[str], _period: int
+) -> list[str]:
+    wanted = {*_SYSTEM, *certificates, *_toolchains(search_path, home, writable)}
     wanted.update(os.path.join(home, name) for name in _IN_HOME)
-    wanted.update(env[name] for name in CERTIFICATE_VARIABLES if name in env)
     found = {os.path.realpath(path) for path in wanted if _is_trusted(path, writable)}
 
     # A home or an app, with its `.env`, can lie in a system folder such as /opt or /usr/src.
     private = {home, os.getcwd(), tempfile.gettempdir()} - found
     private.update(path for path in SYSTEM_SECRETS if os.access(path, os.R_OK))
     hidden = {os.path.realpath(path) for path in private}
-    return {part for path in found for part in _without(path, hidden)}
+    return outermost(part for path in found for part in _without(path, hidden))
+
+
+def outermost(paths: Iterable[str]) -> list[str]:
+    """Return the paths that lie in none of the others."""
+    kept: list[str] = []
+    for path in sorted(paths, key=lambda path: path.split("/")):
+        if not is_within(path, kept[-1:]):
+            kept.append(path)
+    return kept
 
 
 def _is_trusted(path: str, writable: Sequence[str]) -> bool:
