@@ -20,7 +20,7 @@ from langgraph.types import Command
 from langchain_middlewares._core.boundary.calls import SOURCE_KEY
 from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.hooks.io import IO
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_text
 from langchain_middlewares._core.record.history import rounds, tool_error
 from langchain_middlewares._core.step import State
@@ -122,7 +122,7 @@ class TodoListMiddleware(PlanKeeper):
         calls = next((message.tool_calls for message, _ in rounds(state["messages"])), [])
         parallel = sum(call["name"] == _TOOL for call in calls) > 1
         if refusal := _PARALLEL_WRITES if parallel else self.check_todos(todos, _todos(state)):
-            record(self.name, "write refused", parallel=parallel)
+            emit(self.name, "write refused", parallel=parallel)
             return tool_error(ToolCall(name=_TOOL, args={}, id=call_id), refusal)
         result = ToolMessage(
             f"Updated todo list to {todos}",

@@ -58,6 +58,7 @@ def postgres_server():
 def llama_server(program, window):
     port = free_port()
     command = [program, "--host", "127.0.0.1", "--port", str(port), "--ctx-size", str(window)]
+    command += ["--threads", "1"]  # More would spin while other tests hold the cores.
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
             while not _is_healthy(port):

@@ -14,7 +14,7 @@ from langchain_middlewares._core.failures import (
     error_filter,
     must_propagate,
 )
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_count, check_number
 from langchain_middlewares._core.providers.dialects import model_name
 from langchain_middlewares._core.providers.errors import is_outage
@@ -70,7 +70,7 @@ class ModelFallbackMiddleware(StackMember):
         for model in self._healthy_first(self.candidates(request)):
             if model is not request.model:
                 cause = type(errors[-1]).__name__ if errors else "skipped"
-                record(self.name, "fallback", model=model_name(model), after=cause)
+                emit(self.name, "fallback", model=model_name(model), after=cause)
             try:
                 response = await handler(
                     request if model is request.model else for_model(request, model)
@@ -89,7 +89,7 @@ class ModelFallbackMiddleware(StackMember):
             if not self.should_fall_back(error):
                 break
             if is_outage(error) and self._breaker.failed(model):
-                record(self.name, "circuit opened", logging.WARNING, model=model_name(model))
+                emit(self.name, "circuit opened", logging.WARNING, model=model_name(model))
         if response:
             return response
         *earlier, last = errors

@@ -5,7 +5,7 @@ from langchain_core.caches import InMemoryCache
 
 from langchain_middlewares import BudgetMiddleware, Price
 from tests.providers.clients import CLIENTS, Client, turn
-from tests.providers.scripts import says
+from tests.providers.scripts import Fault, says
 from tests.support import Runner
 
 invoke = Runner("invoke")
@@ -41,6 +41,16 @@ def test_a_user_may_turn_usage_off(providers, shop):
     client = Client(providers, "openai", [billed()], stream_usage=False)
     assert 0 < spend(shop, client, streamed=True)["tokens"] < 100
     assert "stream_options" not in client.requests[0]
+
+
+def test_a_server_that_refuses_to_report_usage_is_asked_once(providers, shop):
+    def reply(call):
+        asked = "stream_options" in client.requests[-1]
+        return Fault(422, message="stream_options: extra inputs") if asked else "Hi."
+
+    client = Client(providers, "mistral", reply)
+    assert all(spend(shop, client, streamed=True)["tokens"] for _ in range(2))
+    assert len(client.requests) == 3
 
 
 def test_running_totals_are_counted_once(providers, shop, run):

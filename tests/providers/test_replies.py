@@ -24,7 +24,7 @@ def any_of_ours():
     return ours.ModelRetryMiddleware()
 
 
-def cut(call=None):
+def cut(call):
     return says("", Call("delete_user", '{"user": "kim'), finish="length")
 
 

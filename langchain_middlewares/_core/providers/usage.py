@@ -8,6 +8,11 @@ from typing import Any, NotRequired, cast
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.ai import UsageMetadata, add_usage
 
+from langchain_middlewares._core.memo import Memo
+from langchain_middlewares._core.providers.errors import status_of
+
+_refused: Memo[bool] = Memo()
+
 
 class BilledUsage(UsageMetadata):
     """LangChain's usage, with what is billed by the piece."""
@@ -53,7 +58,16 @@ def usage_fields(model: object) -> dict[str, Any]:
     `ChatOpenAI` with a `base_url` leaves `stream_usage` unset. It cannot be passed to a call,
     because a call that is not streamed would send it on. A user's own choice stands.
     """
-    return {"stream_usage": True} if getattr(model, "stream_usage", False) is None else {}
+    if getattr(model, "stream_usage", False) is None and id(model) not in _refused:
+        return {"stream_usage": True}
+    return {}
+
+
+def learn_refusal_of_usage(model: object, error: BaseException) -> bool:
+    """Stop asking a server that refuses `usage_fields`, and return whether this one has."""
+    if usage_fields(model) and status_of(error) in (400, 422) and "stream_options" in str(error):
+        return _refused.put(model, True)
+    return False
 
 
 def _streamed_usage(chunks: Sequence[BaseMessage]) -> UsageMetadata | None:

@@ -8,7 +8,7 @@ from uuid import uuid4
 from langchain.agents.middleware import ModelResponse
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, ToolCall
 
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.providers.endings import why_unfinished
 from langchain_middlewares._core.record.content import CALL_BLOCKS
 from langchain_middlewares._core.record.history import current_turn, not_run, rounds
@@ -106,7 +106,7 @@ def with_unusable_calls_answered(response: ModelResponse[Any]) -> ModelResponse[
     reasons = unusable_calls(reply)
     if not reasons:
         return response
-    record(REPLY_CHECK, "calls not run", calls=len(reasons))
+    emit(REPLY_CHECK, "calls not run", calls=len(reasons))
     kept = [result for result in results if getattr(result, "tool_call_id", None) not in reasons]
     answers = [
         not_run(call, reasons[call["id"]], REPLY_CHECK)

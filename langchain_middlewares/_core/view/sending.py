@@ -18,8 +18,9 @@ from langchain_middlewares._core import framework
 from langchain_middlewares._core.boundary.calls import guarded, reporting_usage
 from langchain_middlewares._core.boundary.concealed import unconcealed
 from langchain_middlewares._core.hooks.io import IO, awaitable, run_sync
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.providers.errors import refuses_reasoning
+from langchain_middlewares._core.providers.usage import learn_refusal_of_usage
 from langchain_middlewares._core.providers.windows import learn_window
 from langchain_middlewares._core.record.stopping import must_raise, stop_after
 from langchain_middlewares._core.step import Step
@@ -82,10 +83,21 @@ class Sender:
         def invoke(bound: Bound, messages: list[AnyMessage]) -> Any:
             return self._as_caller_expects(self._ask(model, bound, messages))
 
-        # Values are restored inside the model, so that `response_format` validates real ones.
-        metered = reporting_usage(self._step, model)
-        intercepted: Any = framework.InterceptedModel(metered, bind, invoke)
-        response = await self._call_model(request.override(model=intercepted))
+        async def call_model() -> ModelResponse[Any]:
+            # Values are restored inside the model, so that `response_format` validates real ones.
+            metered = reporting_usage(self._step, model)
+            intercepted: Any = framework.InterceptedModel(metered, bind, invoke)
+            response: ModelResponse[Any] = await self._call_model(
+                request.override(model=intercepted)
+            )
+            return response
+
+        try:
+            response = await call_model()
+        except Exception as error:
+            if not learn_refusal_of_usage(model, error):
+                raise
+            response = await call_model()
         response = replies.with_unusable_calls_answered(response)
         if replies.is_stuck(response.result[0], request.messages):
             return self._give_up(response)
@@ -109,13 +121,13 @@ class Sender:
                 learn_window(model, error)
                 if has_restarted or not refuses_reasoning(error):
                     raise
-                record(REPLY_CHECK, "reasoning refused", logging.WARNING)
+                emit(REPLY_CHECK, "reasoning refused", logging.WARNING)
                 has_restarted = True
                 continue
             tries += 1
             if tries == replies.MOST_TRIES or not replies.lost_its_call(reply):
                 return reply
-            record(REPLY_CHECK, "malformed reply")
+            emit(REPLY_CHECK, "malformed reply")
 
     def _give_up(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
         """End the run, unless a fallback outside has another model to try."""
@@ -123,7 +135,7 @@ class Sender:
         step = self._step
         if must_raise("end", step.invocation.stops):
             raise error
-        record(REPLY_CHECK, "gave up", logging.WARNING)
+        emit(REPLY_CHECK, "gave up", logging.WARNING)
         step.invocation.stops += 1
         step.failure = error
         return stop_after(response, REPLY_CHECK, _GAVE_UP)
