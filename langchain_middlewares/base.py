@@ -54,6 +54,9 @@ class AgentMiddleware[StateT: AgentState[Any] = Any, ContextT: Any = Any, Respon
     async def _enter(self, body: Hook, request: Any, handler: Hook, io: IO) -> Any:
         """Run either body, given LangChain's own handler."""
         try:
-            return await body(self, request, handler if io.is_async else awaitable(handler), io)
+            result = await body(self, request, handler if io.is_async else awaitable(handler), io)
         except Exception as error:
             return answer_refusal(find_step(), request, error)
+        if isinstance(result, ModelResponse) and isinstance(request, ToolCallRequest):
+            raise TypeError("io.stop is for around_model. In around_tool, return a ToolMessage.")
+        return result

@@ -1,5 +1,6 @@
 """A cap on model calls."""
 
+from functools import partial
 from typing import Annotated, Any, Literal, NotRequired
 
 from langchain.agents.middleware import AgentState, ModelCallResult, ModelRequest, ToolCallRequest
@@ -7,13 +8,14 @@ from langchain.agents.middleware.model_call_limit import ModelCallLimitExceededE
 from langchain.agents.middleware.types import PrivateStateAttr
 
 from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.by_context import ByContext
+from langchain_middlewares._core.call_limits import CallLimit
 from langchain_middlewares._core.log import record
-from langchain_middlewares._core.options import check_choice, check_limits, check_text
+from langchain_middlewares._core.options import check_choice
 from langchain_middlewares._core.record.history import current_turn
 from langchain_middlewares._core.record.stopping import (
     as_last_answer,
 )
-from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import State, Step, check_alone
 from langchain_middlewares._core.view.notices import for_last_answer
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
@@ -27,8 +29,10 @@ class _Counts(AgentState[Any]):
     turn_model_call_count: NotRequired[Annotated[int, PrivateStateAttr]]
 
 
-class ModelCallLimitMiddleware(StackMember):
+class ModelCallLimitMiddleware(CallLimit):
     """Stops an agent after a number of model calls.
+
+    Each limit, and the message, may be a function of the run's context.
 
     Args:
         thread_limit: Calls allowed in the whole thread.
@@ -44,23 +48,18 @@ class ModelCallLimitMiddleware(StackMember):
     def __init__(
         self,
         *,
-        thread_limit: int | None = None,
-        run_limit: int | None = None,
+        thread_limit: ByContext[int | None] = None,
+        run_limit: ByContext[int | None] = None,
         exit_behavior: Literal["end", "error", "answer"] = "end",
-        message: str | None = None,
+        message: ByContext[str | None] = None,
     ) -> None:
-        super().__init__()
-        check_limits(thread_limit, run_limit)
+        super().__init__(thread_limit, run_limit, message)
         check_choice("exit_behavior", exit_behavior, ("end", "error", "answer"))
-        check_text("message", message, optional=True)
-        self.thread_limit = thread_limit
-        self.run_limit = run_limit
         self.exit_behavior = exit_behavior
-        self.message = message
 
     def limit_message(self, error: ModelCallLimitExceededError) -> str:
         """Return the closing message. Override it to word or translate the stop."""
-        return self.message or str(error)
+        return self._limits.message or str(error)
 
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
@@ -94,13 +93,13 @@ class ModelCallLimitMiddleware(StackMember):
         error = self._exceeded(thread, run)
         if error:
             record(self.name, "limit reached", thread_count=thread, run_count=run)
-            closing = None if self.exit_behavior == "error" else self.limit_message(error)
+            closing = None if self.exit_behavior == "error" else partial(self.limit_message, error)
             raise step.refuse(error, self.name, closing)
 
     def _exceeded(self, thread: int, run: int) -> ModelCallLimitExceededError | None:
-        pairs = ((thread, self.thread_limit), (run, self.run_limit))
-        if any(limit is not None and count >= limit for count, limit in pairs):
-            return ModelCallLimitExceededError(thread, run, self.thread_limit, self.run_limit)
+        limits = self._limits
+        if limits.room(thread, run) == 0:
+            return ModelCallLimitExceededError(thread, run, limits.thread, limits.run)
         return None
 
 

@@ -32,11 +32,3 @@ def check_text(name: str, value: object, *, optional: bool = False) -> None:
     """Require a string."""
     if not isinstance(value, str) and not (value is None and optional):
         raise TypeError(f"{name} must be a string, got {value!r}")
-
-
-def check_limits(thread_limit: int | None, run_limit: int | None) -> None:
-    """Require at least one of a call limit's two counts."""
-    if thread_limit is None and run_limit is None:
-        raise ValueError("At least one limit must be specified (thread_limit or run_limit)")
-    check_count("thread_limit", thread_limit, optional=True)
-    check_count("run_limit", run_limit, optional=True)

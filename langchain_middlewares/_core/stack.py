@@ -63,6 +63,9 @@ class StackMember(AgentMiddleware[Any, Any, Any]):
         """Pass the request on."""
         return await handler(request)
 
+    def _check_context(self, step: Step) -> None:
+        """Raise if the run's context lacks something, before anything runs. Resuming counts."""
+
     def _start_turn(self, step: Step) -> Mapping[str, Any]:
         """Return the state update that begins a user's turn. Resuming a paused run is not one."""
         return {}

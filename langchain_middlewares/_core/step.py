@@ -25,6 +25,8 @@ class Member(Protocol):
     def name(self) -> str:
         """Its name in the list."""
 
+    def _check_context(self, step: Step) -> None: ...
+
     def _start_turn(self, step: Step) -> Mapping[str, Any]: ...
 
 
@@ -54,7 +56,7 @@ class Refusal:
 
     error: Exception
     by: str
-    closing: str | None = None
+    closing: Callable[[], str] | None = None
 
 
 @dataclass(eq=False)
@@ -101,6 +103,7 @@ class Step(_Notes):
         """The state that the step began with. In a new turn, its counts have been restarted."""
         if self._state is None:
             assert self.task is not None
+            self.invocation.note(self._check_context, Step._check_context)
             self._state = self.task.read_state()
             try:
                 self._start_turn(self.task, self._state)
@@ -151,7 +154,9 @@ class Step(_Notes):
         """Add to the update of a dict key that has the `merge` reducer."""
         self.updates[key] = {**self.updates.get(key, {}), **entries}
 
-    def refuse[E: Exception](self, error: E, by: str, closing: str | None = None) -> E:
+    def refuse[E: Exception](
+        self, error: E, by: str, closing: Callable[[], str] | None = None
+    ) -> E:
         """Return `error` to raise. In a tool it becomes the result, and elsewhere see `Refusal`."""
         self.refusals.append(Refusal(error, by, closing))
         return error
@@ -162,6 +167,10 @@ class Step(_Notes):
             if refusal.error is error:
                 return refusal
         return None
+
+    def _check_context(self) -> None:
+        for member in self.members:
+            member._check_context(self)
 
     def _start_turn(self, task: Task, state: State) -> None:
         """Go by the graph's input, and not by a `before_agent` hook, which a jump can skip."""

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from langchain.agents.middleware import ModelCallResult, ModelRequest, ToolCallRequest
@@ -14,6 +15,13 @@ from langgraph.types import Command
 from langchain_middlewares._core.boundary.calls import admit
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.guards import Guard, ModelCall
+from langchain_middlewares._core.by_context import (
+    ByContext,
+    check_option,
+    count_for,
+    number_for,
+    text_for,
+)
 from langchain_middlewares._core.failures import GuardError, MisconfiguredError
 from langchain_middlewares._core.hooks.io import BLOCKING, SUSPENDING, run_sync
 from langchain_middlewares._core.log import record
@@ -47,18 +55,20 @@ class BudgetExceededError(GuardError):
         return f"Budget exceeded: {self.budget} limit ({self.limit})"
 
 
-class _Allowance(NamedTuple):
-    budget: str
+class _Limit(NamedTuple):
+    name: str
     unit: str
-    limit: float
-    left: float
+    size: float
+    scope: str | Quota
+    """`"run"`, `"thread"` or a quota."""
 
 
 class BudgetMiddleware(Guard, StackMember):
     """Stops an agent once it has spent its tokens or US dollars.
 
     Every model call beneath the run counts, whoever makes it: hooks, tools and sub-agents too.
-    The output's `run_spend` and `thread_spend` hold the totals.
+    The output's `run_spend` and `thread_spend` hold the totals. Each limit, and the message, may
+    be a function of the run's context.
 
     Args:
         run_tokens: Tokens, in and out, for one user turn.
@@ -78,36 +88,28 @@ class BudgetMiddleware(Guard, StackMember):
     def __init__(
         self,
         *,
-        run_tokens: int | None = None,
-        thread_tokens: int | None = None,
-        run_cost: float | None = None,
-        thread_cost: float | None = None,
+        run_tokens: ByContext[int | None] = None,
+        thread_tokens: ByContext[int | None] = None,
+        run_cost: ByContext[float | None] = None,
+        thread_cost: ByContext[float | None] = None,
         quota: Quota | Sequence[Quota] = (),
         prices: Mapping[str, Price] | None = None,
         exit_behavior: Literal["end", "error", "answer"] = "end",
-        message: str | None = None,
+        message: ByContext[str | None] = None,
     ) -> None:
         super().__init__()
-        limits = {
-            ("run", "tokens"): run_tokens,
-            ("thread", "tokens"): thread_tokens,
-            ("run", "cost"): run_cost,
-            ("thread", "cost"): thread_cost,
-        }
-        for (scope, unit), limit in limits.items():
-            (check_number if unit == "cost" else check_count)(
-                f"{scope}_{unit}", limit, optional=True
-            )
+        self._tokens = {"run": run_tokens, "thread": thread_tokens}
+        self._costs = {"run": run_cost, "thread": thread_cost}
+        for scope in ("run", "thread"):
+            check_option(f"{scope}_tokens", self._tokens[scope], check_count)
+            check_option(f"{scope}_cost", self._costs[scope], check_number)
         check_choice("exit_behavior", exit_behavior, ("end", "error", "answer"))
-        check_text("message", message, optional=True)
-        self._limits = {key: limit for key, limit in limits.items() if limit is not None}
+        check_option("message", message, check_text)
         self.quotas = list(quota) if isinstance(quota, Sequence) else [quota]
         if not all(isinstance(item, Quota) for item in self.quotas):
             raise TypeError(f"quota must be a Quota or a list of them, got {quota!r}")
-        if not self._limits and not self.quotas:
+        if (run_tokens, thread_tokens, run_cost, thread_cost).count(None) == 4 and not self.quotas:
             raise ValueError("At least one limit or quota must be specified")
-        costs = (run_cost, thread_cost, *(item.cost for item in self.quotas))
-        self._needs_prices = any(cost is not None for cost in costs)
         self._prices = PriceList(prices or {})
         self._may_block = bool(self.quotas)
         self.exit_behavior = exit_behavior
@@ -119,7 +121,7 @@ class BudgetMiddleware(Guard, StackMember):
 
     def limit_message(self, error: BudgetExceededError) -> str:
         """Return the closing message. Override it to word or translate the stop."""
-        return self.message or str(error)
+        return text_for("message", self.message, current_step().context) or str(error)
 
     def after_agent(self, state: State, runtime: Runtime[Any]) -> None:
         """Bring the totals up to date, as after a tool that returns directly."""
@@ -137,8 +139,7 @@ class BudgetMiddleware(Guard, StackMember):
         """Under `"answer"`, tell what looks like the last affordable call to answer."""
         step, error = current_step(), None
         if self.exit_behavior == "answer":
-            allowances = await io.offload(lambda: self._allowances(step))
-            error = _first_within(allowances, spend.last_step(step.state))
+            error = await io.offload(partial(self._used_up, step, spend.last_step(step.state)))
         try:
             if error is None:
                 return await handler(request)
@@ -167,6 +168,10 @@ class BudgetMiddleware(Guard, StackMember):
 
         return map_results(result, mark) if charge else result
 
+    def _check_context(self, step: Step) -> None:
+        self._limits(step)
+        text_for("message", self.message, step.context)
+
     def _start_turn(self, step: Step) -> dict[str, Any]:
         check_alone(step.all(BudgetMiddleware))
         return spend.new_turn(step.state)
@@ -179,16 +184,19 @@ class BudgetMiddleware(Guard, StackMember):
         passed: list[dict[str, Spend]] = step.note(list, self)
         if totals in passed:  # Nothing was spent since, so the quota's store is not asked again.
             return
-        error = _first_within(self._allowances(step), {})
+        error = self._used_up(step, {})
         if error:
             record(self.name, "limit reached", budget=error.budget)
-            closing = None if self.exit_behavior == "error" else self.limit_message(error)
+            closing = None if self.exit_behavior == "error" else partial(self.limit_message, error)
             raise step.refuse(error, self.name, closing)
         passed[:] = [totals]
 
     def _model_started(self, step: Step, call: ModelCall) -> None:
-        if self._needs_prices and self._prices.name_of(call.model, call.provider):
+        if self._limits_cost(step) and self._prices.name_of(call.model, call.provider):
             self._require_price(call)
+
+    def _limits_cost(self, step: Step) -> bool:
+        return any(limit.unit == "cost" for limit in self._limits(step))
 
     def _cost_of(self, call: ModelCall, usage: UsageMetadata) -> float | None:
         name = self._prices.name_of(call.model, call.provider) or call.model
@@ -217,7 +225,7 @@ class BudgetMiddleware(Guard, StackMember):
         for quota in self.quotas:
             quota.owe(step.context, spent, charged)
             _soon(quota)
-        if self._needs_prices and cost is None and call.reply:
+        if self._limits_cost(step) and cost is None and call.reply:
             self._require_price(call)
 
     def _step_ended(self, step: Step) -> None:
@@ -229,27 +237,34 @@ class BudgetMiddleware(Guard, StackMember):
             if quota.is_owed:
                 await io.offload(quota.try_to_settle)
 
-    def _allowances(self, step: Step) -> list[_Allowance]:
-        totals: dict[str, Any] = spend.totals(step)
-        allowances = []
-        for (scope, unit), limit in self._limits.items():
-            left = limit - totals[f"{scope}_spend"][unit]
-            allowances.append(_Allowance(f"{scope}_{unit}", unit, limit, left))
+    def _limits(self, step: Step) -> list[_Limit]:
+        return step.invocation.note(partial(self._read_limits, step.context), self)
+
+    def _read_limits(self, context: object) -> list[_Limit]:
+        limits = []
+        for scope in ("run", "thread"):
+            tokens = count_for(f"{scope}_tokens", self._tokens[scope], context)
+            cost = number_for(f"{scope}_cost", self._costs[scope], context)
+            for unit, size in (("tokens", tokens), ("cost", cost)):
+                if size is not None:
+                    limits.append(_Limit(f"{scope}_{unit}", unit, size, scope))
         for quota in self.quotas:
-            for unit, left in quota.left(step.context).items():
-                name = f"{quota.name} {unit} per {quota.per}"
-                allowances.append(_Allowance(name, unit, getattr(quota, unit), left))
-        return allowances
+            for unit, size in quota.limits(context).items():
+                limits.append(_Limit(f"{quota.name} {unit} per {quota.per}", unit, size, quota))
+        return limits
 
-
-def _first_within(
-    allowances: list[_Allowance], step: Mapping[str, float]
-) -> BudgetExceededError | None:
-    """Return the first budget that two more such steps would use up."""
-    for budget, unit, limit, left in allowances:
-        if left <= 2 * step.get(unit, 0):
-            return BudgetExceededError(budget, limit)
-    return None
+    def _used_up(self, step: Step, by: Mapping[str, float]) -> BudgetExceededError | None:
+        """Return the first budget that two more steps, each spending `by`, would use up."""
+        totals: dict[str, Any] = spend.totals(step)
+        left_in = {quota: quota.left(step.context) for quota in self.quotas}
+        for name, unit, size, scope in self._limits(step):
+            if isinstance(scope, Quota):
+                left = left_in[scope].get(unit, size)
+            else:
+                left = size - totals[f"{scope}_spend"][unit]
+            if left <= 2 * by.get(unit, 0):
+                return BudgetExceededError(name, size)
+        return None
 
 
 def _soon(quota: Quota) -> None:

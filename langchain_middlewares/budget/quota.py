@@ -5,13 +5,22 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
+from langchain_middlewares._core.by_context import (
+    ByContext,
+    check_option,
+    count_for,
+    from_context,
+    number_for,
+)
 from langchain_middlewares._core.failures import GuardError, MisconfiguredError
 from langchain_middlewares._core.options import check_count, check_number
 from langchain_middlewares.budget.spend import Spend
 
 _PATIENCE = 5  # Seconds.
+_ANY_SIZE = 2**53
 _MICRO = 1_000_000  # The store counts whole numbers.
 
 
@@ -55,8 +64,8 @@ class Quota:
     Args:
         key: The field of the runtime context that names the user or tenant, or a function from
             the context to that name.
-        tokens: Tokens allowed in a window.
-        cost: Dollars allowed in a window.
+        tokens: Tokens allowed in a window, or a function from the context to that.
+        cost: Dollars allowed in a window, or such a function.
         per: The window, such as `"minute"`, `"6 hours"`, `"day"` or `"month"`.
         storage: A `limits` storage URI. The default counts in this object alone; use
             `"redis://host:6379"` across workers.
@@ -67,8 +76,8 @@ class Quota:
         self,
         *,
         key: str | Callable[[Any], object],
-        tokens: int | None = None,
-        cost: float | None = None,
+        tokens: ByContext[int | None] = None,
+        cost: ByContext[float | None] = None,
         per: str = "day",
         storage: str = "memory://",
         name: str | None = None,
@@ -81,11 +90,11 @@ class Quota:
             raise ValueError("A quota needs tokens, cost or both.")
         if not isinstance(key, str) and not callable(key):
             raise TypeError(f"key must be a field name or a function, got {key!r}")
-        check_count("tokens", tokens, 1, optional=True)
-        check_number("cost", cost, 1 / _MICRO, optional=True)
+        check_option("tokens", tokens, partial(check_count, minimum=1))
+        check_option("cost", cost, partial(check_number, minimum=1 / _MICRO))
         self.key, self.tokens, self.cost, self.per = key, tokens, cost, per
         self.name = name or (key if isinstance(key, str) else "quota")
-        sizes = {"tokens": tokens, "cost": cost and round(cost * _MICRO)}
+        sizes = {"tokens": _counter_size(tokens, 1), "cost": _counter_size(cost, _MICRO)}
         try:
             self._windows = {unit: parse(f"{n}/{per}") for unit, n in sizes.items() if n}
         except ValueError:
@@ -100,16 +109,27 @@ class Quota:
         self._limiter = FixedWindowRateLimiter(store)
         self._owed = _Debts()
 
+    def limits(self, context: Any) -> dict[str, float]:
+        """Return the `"tokens"` and `"cost"` that this context's key may spend in a window."""
+        self._owner(context)
+        limits = {
+            "tokens": count_for(f"The quota {self.name!r}", self.tokens, context),
+            "cost": number_for(f"The quota {self.name!r}", self.cost, context),
+        }
+        return {unit: limit for unit, limit in limits.items() if limit is not None}
+
     def left(self, context: Any) -> dict[str, float]:
         """Return the `"tokens"` and `"cost"` that this context's key has left in its window."""
-        owner = self._owner(context)
+        owner, left = self._owner(context), {}
         self._settle()
-        with self._failing_closed():
-            return {
-                unit: self._limiter.get_window_stats(window, *owner, unit).remaining
-                / (_MICRO if unit == "cost" else 1)
-                for unit, window in self._windows.items()
-            }
+        for unit, limit in self.limits(context).items():
+            window, scale = self._windows[unit], _MICRO if unit == "cost" else 1
+            with self._failing_closed():
+                used = (
+                    window.amount - self._limiter.get_window_stats(window, *owner, unit).remaining
+                )
+            left[unit] = max(0, round(limit * scale) - used) / scale
+        return left
 
     def charge(self, context: Any, spend: Spend) -> None:
         """Record a spend, even one past the limit."""
@@ -145,7 +165,7 @@ class Quota:
 
     def _owner(self, context: Any) -> tuple[str, str]:
         if callable(self.key):
-            owner = self.key(context)
+            owner = from_context(f"The key of the quota {self.name!r}", self.key, context)
         elif isinstance(context, Mapping):
             owner = context.get(self.key)
         else:
@@ -153,7 +173,7 @@ class Quota:
         if owner is None or owner == "":
             raise MisconfiguredError(
                 f"The quota {self.name!r} found no key in the runtime context. "
-                "Pass one with invoke(..., context=...)."
+                "Pass context=... to each call, including one that resumes."
             )
         return self.name, str(owner)
 
@@ -165,3 +185,8 @@ class Quota:
             raise QuotaUnavailableError(
                 f"The store of the quota {self.name!r} failed with {type(error).__name__}."
             ) from error
+
+
+def _counter_size(limit: ByContext[float | None], scale: int) -> int:
+    """A counter's name holds its size. One that varies gets none, to outlast a change of plan."""
+    return _ANY_SIZE if callable(limit) else round((limit or 0) * scale)

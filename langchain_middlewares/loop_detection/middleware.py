@@ -15,6 +15,7 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_core.tools import BaseTool
 
 from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.by_context import ByContext, check_option, text_for
 from langchain_middlewares._core.failures import GuardError
 from langchain_middlewares._core.log import record
 from langchain_middlewares._core.options import check_choice, check_count, check_text
@@ -32,6 +33,7 @@ _NUDGE = (
     "In the last few steps you kept repeating the same tool calls and got the same results. "
     "Try something different, or answer with what you have."
 )
+_STOPPED = "Stopped: the same tool calls kept giving the same results."
 _GRACE = 2  # Rounds between the nudge and the stop.
 
 
@@ -55,7 +57,7 @@ class LoopDetectionMiddleware(StackMember):
         nudge: What the model is told.
         exit_behavior: `"end"` adds a closing message, `"error"` raises `LoopDetectedError`, and
             `"answer"` has the model answer without tools.
-        message: The closing message.
+        message: The closing message, or a function from the run's context to it.
     """
 
     state_schema = _Recent
@@ -69,14 +71,14 @@ class LoopDetectionMiddleware(StackMember):
         ignore_tools: Sequence[BaseTool | str] = (),
         nudge: str = _NUDGE,
         exit_behavior: Literal["end", "error", "answer"] = "end",
-        message: str = "Stopped: the same tool calls kept giving the same results.",
+        message: ByContext[str | None] = _STOPPED,
     ) -> None:
         super().__init__()
         check_count("repeats", repeats, 2)
         check_count("max_cycle", max_cycle, 1)
         check_count("max_waits", max_waits, 2)
         check_text("nudge", nudge)
-        check_text("message", message)
+        check_option("message", message, check_text)
         check_choice("exit_behavior", exit_behavior, ("end", "error", "answer"))
         self.repeats = repeats
         self.max_cycle = max_cycle
@@ -94,6 +96,12 @@ class LoopDetectionMiddleware(StackMember):
     def is_waiting(self, call: ToolCall, result: ToolMessage) -> bool:
         """Whether a call waits for something. Override it to name your own polling tools."""
         return comparison.is_waiting(call, result)
+
+    def _message_for(self, step: Step) -> str:
+        return text_for("message", self.message, step.context) or _STOPPED
+
+    def _check_context(self, step: Step) -> None:
+        self._message_for(step)
 
     def _start_turn(self, step: Step) -> dict[str, Any]:
         """Start afresh: a user may ask for the same thing again."""
@@ -119,14 +127,15 @@ class LoopDetectionMiddleware(StackMember):
             response = await handler(with_notice(request, self.nudge, "loop_detection"))
         else:
             record(self.name, "loop stopped")
+            message = self._message_for(current_step())
             if stopping.must_raise(self.exit_behavior, memory["stops"]):
-                raise LoopDetectedError(self.message)
+                raise LoopDetectedError(message)
             memory["stops"] += 1
             if self.exit_behavior == "answer":
                 response = await handler(for_last_answer(request))
-                response = stopping.as_last_answer(response, self.name, self.message)
+                response = stopping.as_last_answer(response, self.name, message)
             else:
-                response = stopping.stop_after(ModelResponse([]), self.name, self.message)
+                response = stopping.stop_after(ModelResponse([]), self.name, message)
         current_step().updates[_KEY] = memory
         return response
 

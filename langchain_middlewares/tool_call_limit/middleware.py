@@ -1,5 +1,6 @@
 """Which calls are let through, and what happens at the limit."""
 
+import sys
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -14,8 +15,10 @@ from langchain_core.messages import ToolCall, ToolMessage
 
 from langchain_middlewares._core.boundary.approvals import as_reviewed
 from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.by_context import ByContext
+from langchain_middlewares._core.call_limits import CallLimit
 from langchain_middlewares._core.log import record
-from langchain_middlewares._core.options import check_choice, check_limits, check_text
+from langchain_middlewares._core.options import check_choice, check_text
 from langchain_middlewares._core.record.history import (
     last_ai_id,
     not_run,
@@ -28,7 +31,6 @@ from langchain_middlewares._core.record.stopping import (
     skip_calls,
     stop_after,
 )
-from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import State, Step, check_alone
 from langchain_middlewares._core.tool_names import NameCheck, all_tools, name_of
 from langchain_middlewares._core.view.notices import for_last_answer
@@ -39,8 +41,10 @@ _MAX_REFUSALS = 3
 _BLOCKED_LATE = "blocked_at_tool"
 
 
-class ToolCallLimitMiddleware(StackMember):
+class ToolCallLimitMiddleware(CallLimit):
     """Limits calls to one tool, or to all.
+
+    Each limit, and the message, may be a function of the run's context.
 
     Args:
         tool_name: The tool to limit. `None` counts every tool together.
@@ -58,25 +62,24 @@ class ToolCallLimitMiddleware(StackMember):
         self,
         *,
         tool_name: str | None = None,
-        thread_limit: int | None = None,
-        run_limit: int | None = None,
+        thread_limit: ByContext[int | None] = None,
+        run_limit: ByContext[int | None] = None,
         exit_behavior: Literal["continue", "end", "error", "answer"] = "continue",
-        message: str | None = None,
+        message: ByContext[str | None] = None,
     ) -> None:
-        super().__init__()
+        super().__init__(thread_limit, run_limit, message)
         check_text("tool_name", tool_name, optional=True)
-        check_limits(thread_limit, run_limit)
         check_choice("exit_behavior", exit_behavior, ("continue", "end", "error", "answer"))
-        check_text("message", message, optional=True)
-        if thread_limit is not None and run_limit is not None and run_limit > thread_limit:
+        if (
+            isinstance(thread_limit, int)
+            and isinstance(run_limit, int)
+            and run_limit > thread_limit
+        ):
             raise ValueError(
                 f"run_limit ({run_limit}) cannot exceed thread_limit ({thread_limit})."
             )
         self.tool_name = tool_name or None
-        self.thread_limit = thread_limit
-        self.run_limit = run_limit
         self.exit_behavior = exit_behavior
-        self.message = message
         self._check_names = NameCheck(self.name, "tool_name", [tool_name] if tool_name else [])
 
     @property
@@ -89,11 +92,11 @@ class ToolCallLimitMiddleware(StackMember):
         advice = (
             f"call '{self.tool_name}' again" if self.tool_name else "make additional tool calls"
         )
-        return self.message or f"Tool call limit exceeded. Do not {advice}."
+        return self._limits.message or f"Tool call limit exceeded. Do not {advice}."
 
     def limit_message(self, error: ToolCallLimitExceededError) -> str:
         """Return the closing message. Override it to word or translate the stop."""
-        return self.message or str(error)
+        return self._limits.message or str(error)
 
     def _start_turn(self, step: Step) -> dict[str, Any]:
         limiters = step.all(ToolCallLimitMiddleware)
@@ -147,8 +150,8 @@ class ToolCallLimitMiddleware(StackMember):
         return await handler(request)
 
     def _room(self, ledger: Ledger) -> int:
-        pairs = ((ledger.thread, self.thread_limit), (ledger.run, self.run_limit))
-        return max(0, min(limit - count for count, limit in pairs if limit is not None))
+        room = self._limits.room(ledger.thread, ledger.run)
+        return sys.maxsize if room is None else room
 
     def _admit(self, response: ModelResponse[Any], ledger: Ledger) -> ModelResponse[Any]:
         calls = [call for call in open_calls(response.result) if ledger.covers(call)]
@@ -195,7 +198,7 @@ class ToolCallLimitMiddleware(StackMember):
     def _error(self, ledger: Ledger) -> ToolCallLimitExceededError:
         thread, run = ledger.thread + ledger.attempted, ledger.run + ledger.attempted
         return ToolCallLimitExceededError(
-            thread, run, self.thread_limit, self.run_limit, self.tool_name
+            thread, run, self._limits.thread, self._limits.run, self.tool_name
         )
 
     def _withdrawn(self, request: ModelRequest[Any]) -> ModelRequest[Any]:

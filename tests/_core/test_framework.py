@@ -1,15 +1,23 @@
+"""Each undocumented use of LangChain, LangGraph or LangSmith fails here by name if it changes."""
+
+import asyncio
 import inspect
 from contextlib import suppress
 from unittest.mock import MagicMock
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents import middleware as builtin
+from langchain_core.messages import AIMessage
 from langgraph.config import get_config
 from langsmith import Client, get_current_run_tree, tracing_context
+from pydantic import create_model
 
-from langchain_middlewares import AgentMiddleware, ModelRetryMiddleware
+from langchain_middlewares import AgentMiddleware, ModelRetryMiddleware, TodoListMiddleware
+from langchain_middlewares._core import framework
 from langchain_middlewares._core.framework import Task
-from langchain_middlewares.testing import ScriptedModel
+from langchain_middlewares.testing import ScriptedModel, tool_call
+from tests.support import decide, node_hook, on_thread
 
 
 def tracing():
@@ -56,3 +64,117 @@ def test_a_task_hears_how_its_invocation_ends(run, reply):
     with suppress(KeyError):
         run(create_agent(ScriptedModel([reply]), middleware=[Spy()]), "go")
     assert endings == [reply == "hi"]
+
+
+def probed(run, shop, probe, *others, script=("done",), hook="wrap_model_call"):
+    """Return what `probe(config, handler)` gives in each call of a hook that is not ours."""
+    found = []
+
+    def sync(self, request, handler):
+        found.append(probe(framework.current_config(), handler))
+        return handler(request)
+
+    async def async_(self, request, handler):
+        found.append(probe(framework.current_config(), handler))
+        return await handler(request)
+
+    spy = type("Spy", (builtin.AgentMiddleware,), {hook: sync, f"a{hook}": async_})()
+    agent = shop.agent(ScriptedModel(script, repeat_last=True), spy, *others)
+    run(agent, "go")
+    return found, agent
+
+
+def test_a_task_finds_the_middlewares_by_their_nameplates(run, shop):
+    ours = [ModelRetryMiddleware(), TodoListMiddleware()]
+    assert probed(run, shop, lambda config, _: Task.middlewares(config), *ours)[0] == [ours]
+
+
+def test_a_task_finds_other_peoples_middlewares(run, shop):
+    others = [node_hook("before_model", lambda _: None), builtin.ToolRetryMiddleware()]
+    [found], _ = probed(run, shop, lambda config, _: Task(config).all_middlewares(), *others)
+    assert {item.name for item in found} == {"Spy", *(other.name for other in others)}
+
+
+def test_a_task_reads_its_state(run, shop):
+    [state], _ = probed(run, shop, lambda config, _: Task(config).read_state())
+    assert [message.text for message in state["messages"]] == ["go"]
+
+
+def test_notes_last_for_a_task_or_for_an_invocation(run, shop):
+    def probe(config, _):
+        return Task.notes(config), Task(config).invocation_notes
+
+    (first, second), _ = probed(run, shop, probe, script=[tool_call("lookup", order=1), "done"])
+    assert first[0] is not second[0]
+    assert first[1] is second[1]
+
+
+def test_one_of_parallel_tool_calls_is_first(run, shop):
+    script = [[tool_call("lookup", order=1)] * 3, "done"]
+    found, _ = probed(
+        run, shop, lambda c, _: Task(c).is_first, script=script, hook="wrap_tool_call"
+    )
+    assert sorted(found) == [False, False, True]
+
+
+def test_a_turn_is_named_by_its_input_and_knows_of_a_resume(run, shop):
+    gate = builtin.HumanInTheLoopMiddleware({"refund": True})
+    script = [tool_call("refund", amount=1), "done"]
+    turns, agent = probed(run, shop, lambda config, _: Task(config).turn(), gate, script=script)
+    run(agent, decide("approve"))
+    run(agent, "again")
+    assert [was_resumed for _, was_resumed in turns] == [False, True, False]
+    assert turns[0][0] == turns[1][0] != turns[2][0]
+
+
+def test_a_task_writes_beside_what_its_node_returns(run, shop):
+    update = {"todos": ["written"]}
+    _, agent = probed(run, shop, lambda config, _: Task(config).write(update), TodoListMiddleware())
+    assert agent.get_state(on_thread()).values["todos"] == ["written"]
+
+
+def test_a_write_that_belongs_to_no_task_counts_only_if_the_step_is_abandoned(run, shop):
+    def probe(config, _):
+        Task(config).write_now("todos", ["saved"])
+
+    _, agent = probed(run, shop, probe, builtin.TodoListMiddleware())
+    assert "todos" not in agent.get_state(on_thread()).values
+
+    gate = builtin.HumanInTheLoopMiddleware({"refund": True}, interrupt_mode="per_call")
+    script, stack = [tool_call("refund", amount=1), "done"], [gate, builtin.TodoListMiddleware()]
+    _, agent = probed(run, shop, probe, *stack, script=script, hook="wrap_tool_call")
+    assert run(agent, "never mind")["todos"] == ["saved"]
+
+
+def test_the_model_call_is_found_behind_any_handler(run, shop):
+    assert probed(run, shop, lambda _, handler: framework.is_model_call(handler))[0] == [True]
+
+    def probe(_, handler):
+        return framework.is_model_call(framework.model_call_behind(handler).cell_contents)
+
+    inner = builtin.ModelRetryMiddleware(), builtin.TodoListMiddleware()
+    assert probed(run, shop, probe, *inner)[0] == [True]
+
+
+def test_an_intercepted_model_passes_for_the_real_one(run):
+    model = ScriptedModel(['{"text": "raw"}'], profile={"structured_output": True})
+
+    def invoke(bound, messages):
+        assert "response_format" in bound.kwargs
+        reply = AIMessage('{"text": "changed"}')
+        return asyncio.sleep(0, reply) if run.is_async else reply
+
+    class Intercepts(AgentMiddleware):
+        async def around_model(self, request, handler, io):
+            return await handler(request.override(model=framework.InterceptedModel(model, invoke)))
+
+    schema = create_model("Answer", text=str)
+    agent = create_agent(model, middleware=[Intercepts()], response_format=schema)
+    assert run(agent, "go")["structured_response"].text == "changed"
+
+
+def test_a_function_gives_each_run_its_handler(run, shop):
+    def probe(config, _):
+        return [type(handler).__name__ for handler in config["callbacks"].handlers]
+
+    assert probed(run, shop, probe)[0] == [["_StepEnder"]]

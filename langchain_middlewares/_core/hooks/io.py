@@ -41,8 +41,6 @@ class IO(ABC):
 
     def stop(self, text: str) -> ModelResponse[Any]:
         """Return this from `around_model` to end the run with `text` as its last message."""
-        if current_step().is_tool_call:
-            raise TypeError("io.stop is for around_model. In around_tool, return a ToolMessage.")
         return ModelResponse([stop_message(self._name, text)])
 
     async def invoke[T](

@@ -52,7 +52,7 @@ def answer_refusal(
     if refusal.closing is None or step.invocation.stops >= _MOST_STOPS:
         raise error
     step.invocation.stops += 1
-    return ModelResponse([stop_message(refusal.by, refusal.closing)])
+    return ModelResponse([stop_message(refusal.by, refusal.closing())])
 
 
 def as_last_answer(response: ModelResponse[Any], by: str, text: str) -> ModelResponse[Any]:
