@@ -18,6 +18,7 @@ from langgraph.types import interrupt
 from langchain_middlewares._core.hooks.bridge import start_loop
 from langchain_middlewares.base import IO
 from langchain_middlewares.testing.declarations import Declarations
+from langchain_middlewares.testing.privacy_probe import PRIVATE_TOPIC, PrivacyProbe
 from langchain_middlewares.testing.recording import AnyMiddleware, require_middleware
 from langchain_middlewares.testing.scripted_model import tool_call
 from langchain_middlewares.testing.stub_agent import PROBE_QUESTION, Run, Script
@@ -108,6 +109,12 @@ class Bench:
 async def plain(bench: Bench, mode: str) -> Run:
     """A plain run."""
     return await bench.start(bench.script(probe_nodes=True), mode).play()
+
+
+async def personal_data(bench: Bench, mode: str) -> Run:
+    """A conversation that holds personal data, under pseudonyms."""
+    script = bench.script(PRIVATE_TOPIC)
+    return await bench.start(script, mode, privacy=PrivacyProbe()).play()
 
 
 async def block_content(bench: Bench, mode: str) -> Run:

@@ -24,6 +24,7 @@ from langchain_middlewares._core.hooks.pairing import NODE_HOOKS
 from langchain_middlewares.base import IO
 from langchain_middlewares.testing import stubs
 from langchain_middlewares.testing.declarations import Declarations
+from langchain_middlewares.testing.privacy_probe import PrivacyProbe
 from langchain_middlewares.testing.recording import AnyMiddleware, Recorder, Span
 from langchain_middlewares.testing.scripted_model import ModelCall, Reply, ScriptedModel
 from langchain_middlewares.testing.snapshots import differences, gist, inputs_of
@@ -79,6 +80,7 @@ class Run(Recorder):
     mode: str
     before_call: Callable[[Run, Any, IO], Awaitable[None]] | None = None
     successor: Callable[[], AnyMiddleware] | None = None
+    privacy: PrivacyProbe | None = None
 
     agent: Any = None
     step: int = 0
@@ -158,7 +160,9 @@ class Run(Recorder):
 
     def _build(self) -> None:
         probe = stubs.ProbeWithNodes if self.script.probe_nodes else stubs.Probe
-        stack = probe(stubs.FIRST, self._outermost), self.middleware
+        stack = [probe(stubs.FIRST, self._outermost), self.middleware]
+        if self.privacy:
+            stack.append(self.privacy)
         self.agent = create_agent(
             self._model,
             [*stubs.STUB_TOOLS, *self.declared.tools],

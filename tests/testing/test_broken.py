@@ -26,7 +26,7 @@ from langchain_middlewares import (
     wrap_model_call,
     wrap_tool_call,
 )
-from langchain_middlewares.testing import bench, check_middleware, tool_call
+from langchain_middlewares.testing import ScriptedModel, bench, check_middleware, tool_call
 from langchain_middlewares.testing.checks import CHECKS
 
 BROKEN = []
@@ -339,6 +339,13 @@ class CountsCallsOnSelf(AgentMiddleware):
 def streams_its_own_question(request, handler):
     request.model.invoke("Is this safe?")
     return handler(request)
+
+
+@fails("side_calls_are_concealed", "io.ask")
+@before_model
+def shows_its_judge_the_message(state, runtime):
+    with suppress(Exception):
+        ScriptedModel(["safe"]).invoke(state["messages"][-1].text, {"tags": ["nostream"]})
 
 
 @fails("handles_block_content", "AttributeError.*read message.text")

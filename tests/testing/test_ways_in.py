@@ -68,7 +68,7 @@ def project(tmp_path, monkeypatch):
 def test_a_report_is_a_table_with_a_row_for_each_check():
     report = check_middleware(before_model(lambda state, runtime: {"x": 1}, name="mine"))
     title, *rows = str(report).splitlines()
-    assert (title, report.ok, bool(report)) == ("mine: 1 failed, 19 passed", False, False)
+    assert (title, report.ok, bool(report)) == ("mine: 1 failed, 20 passed", False, False)
     assert [row.split()[1] for row in rows if row[2] != " "] == [c.__name__ for c in CHECKS]
     assert "returned 'x'" in rows[rows.index("  FAIL  returned_keys_are_declared") + 1]
 

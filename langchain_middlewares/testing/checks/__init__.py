@@ -26,6 +26,7 @@ CHECKS: tuple[Check, ...] = (
     conduct.inputs_are_not_mutated,
     conduct.threads_are_isolated,
     conduct.side_calls_stay_out_of_stream,
+    conduct.side_calls_are_concealed,
     conduct.handles_block_content,
     conduct.handles_command_results,
 )

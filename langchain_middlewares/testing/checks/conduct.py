@@ -129,9 +129,21 @@ def side_calls_stay_out_of_stream(bench: Bench) -> Iterator[str]:
         answers = {message.id for message in run.state.get("messages", ())}
         if (run.side_calls.reply_ids & run.streamed_ids) - answers:
             yield (
-                "A model call of its own was streamed to the user as if it were the answer. Tag "
-                "it: model.invoke(prompt, {'tags': [TAG_NOSTREAM]}), from langgraph.constants."
+                "A model call of its own was streamed to the user as if it were the answer. Use "
+                "`await io.ask(model, messages)`, or tag it: model.invoke(prompt, "
+                "{'tags': [TAG_NOSTREAM]}), from langgraph.constants."
             )
+
+
+def side_calls_are_concealed(bench: Bench) -> Iterator[str]:
+    """Its own model calls hold no personal data when a `PIIMiddleware` is in the list."""
+    for run in runs(bench, scenarios.personal_data):
+        if run.privacy and run.privacy.has_seen_leak:
+            yield (
+                "A model call of its own held a user's email address, so a PIIMiddleware in the "
+                "list would refuse it. Use `await io.ask(model, messages)`, or concealed(model)."
+            )
+            return
 
 
 def handles_block_content(bench: Bench) -> Iterator[str]:
