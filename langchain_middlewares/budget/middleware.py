@@ -1,13 +1,12 @@
 """Charging each step, and stopping when nothing is left."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from langchain.agents.middleware import ModelCallResult, ModelRequest, ToolCallRequest
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import ToolMessage
 from langchain_core.messages.ai import UsageMetadata
 from langgraph.runtime import Runtime
 from langgraph.types import Command
@@ -18,49 +17,28 @@ from langchain_middlewares._core.boundary.guards import Guard, ModelCall
 from langchain_middlewares._core.by_context import (
     ByContext,
     check_option,
-    count_for,
-    number_for,
     text_for,
 )
-from langchain_middlewares._core.failures import GuardError, MisconfiguredError
+from langchain_middlewares._core.failures import MisconfiguredError
 from langchain_middlewares._core.hooks.io import BLOCKING, SUSPENDING, run_sync
 from langchain_middlewares._core.log import record
-from langchain_middlewares._core.options import check_choice, check_count, check_number, check_text
+from langchain_middlewares._core.options import check_choice, check_text
 from langchain_middlewares._core.providers.usage import bill_for
-from langchain_middlewares._core.record.content import plain_text
 from langchain_middlewares._core.record.history import map_results
 from langchain_middlewares._core.record.stopping import as_last_answer
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import State, Step, check_alone
 from langchain_middlewares._core.view.notices import for_last_answer
-from langchain_middlewares._core.view.tokens import count_messages, count_text
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.budget import spend
+from langchain_middlewares.budget.estimates import estimated_usage
+from langchain_middlewares.budget.limits import BudgetExceededError, Limit, Options, used_up
 from langchain_middlewares.budget.prices import Price, PriceList
 from langchain_middlewares.budget.quota import Quota
 from langchain_middlewares.budget.spend import SPEND_KEY, BudgetState, Spend
 
 _TOTALS = ("run_spend", "thread_spend")
 _NO_USAGE = UsageMetadata(input_tokens=0, output_tokens=0, total_tokens=0)
-
-
-class BudgetExceededError(GuardError):
-    """A budget is spent. `budget` names it, such as `"run_cost"`, and `limit` is its size."""
-
-    def __init__(self, budget: str, limit: float) -> None:
-        super().__init__(budget, limit)
-        self.budget, self.limit = budget, limit
-
-    def __str__(self) -> str:
-        return f"Budget exceeded: {self.budget} limit ({self.limit})"
-
-
-class _Limit(NamedTuple):
-    name: str
-    unit: str
-    size: float
-    scope: str | Quota
-    """`"run"`, `"thread"` or a quota."""
 
 
 class BudgetMiddleware(Guard, StackMember):
@@ -98,18 +76,10 @@ class BudgetMiddleware(Guard, StackMember):
         message: ByContext[str | None] = None,
     ) -> None:
         super().__init__()
-        self._tokens = {"run": run_tokens, "thread": thread_tokens}
-        self._costs = {"run": run_cost, "thread": thread_cost}
-        for scope in ("run", "thread"):
-            check_option(f"{scope}_tokens", self._tokens[scope], check_count)
-            check_option(f"{scope}_cost", self._costs[scope], check_number)
         check_choice("exit_behavior", exit_behavior, ("end", "error", "answer"))
         check_option("message", message, check_text)
         self.quotas = list(quota) if isinstance(quota, Sequence) else [quota]
-        if not all(isinstance(item, Quota) for item in self.quotas):
-            raise TypeError(f"quota must be a Quota or a list of them, got {quota!r}")
-        if (run_tokens, thread_tokens, run_cost, thread_cost).count(None) == 4 and not self.quotas:
-            raise ValueError("At least one limit or quota must be specified")
+        self._options = Options(run_tokens, thread_tokens, run_cost, thread_cost, self.quotas)
         self._prices = PriceList(prices or {})
         self._may_block = bool(self.quotas)
         self.exit_behavior = exit_behavior
@@ -139,7 +109,9 @@ class BudgetMiddleware(Guard, StackMember):
         """Under `"answer"`, tell what looks like the last affordable call to answer."""
         step, error = current_step(), None
         if self.exit_behavior == "answer":
-            error = await io.offload(partial(self._used_up, step, spend.last_step(step.state)))
+            error = await io.offload(
+                partial(used_up, self._limits(step), step, spend.last_step(step.state))
+            )
         try:
             if error is None:
                 return await handler(request)
@@ -184,7 +156,7 @@ class BudgetMiddleware(Guard, StackMember):
         passed: list[dict[str, Spend]] = step.note(list, self)
         if totals in passed:  # Nothing was spent since, so the quota's store is not asked again.
             return
-        error = self._used_up(step, {})
+        error = used_up(self._limits(step), step, {})
         if error:
             record(self.name, "limit reached", budget=error.budget)
             closing = None if self.exit_behavior == "error" else partial(self.limit_message, error)
@@ -215,7 +187,7 @@ class BudgetMiddleware(Guard, StackMember):
     def _model_ended(self, step: Step, call: ModelCall) -> None:
         bill = bill_for(call.reply, call.chunks)
         self._prices.learn(call.model, call.provider, bill.model)
-        usage = bill.usage or _estimated(call)
+        usage = bill.usage or estimated_usage(call)
         tokens = usage["input_tokens"] + usage["output_tokens"]
         cost = self._cost_of(call, usage)
         spent = Spend(tokens=tokens, cost=cost or 0.0, unpriced_tokens=tokens * (cost is None))
@@ -224,7 +196,7 @@ class BudgetMiddleware(Guard, StackMember):
         charged: set[object] = step.chain()[-1].note(set, call.run_id)
         for quota in self.quotas:
             quota.owe(step.context, spent, charged)
-            _soon(quota)
+            quota.settle_soon()
         if self._limits_cost(step) and cost is None and call.reply:
             self._require_price(call)
 
@@ -237,44 +209,8 @@ class BudgetMiddleware(Guard, StackMember):
             if quota.is_owed:
                 await io.offload(quota.try_to_settle)
 
-    def _limits(self, step: Step) -> list[_Limit]:
-        return step.invocation.note(partial(self._read_limits, step.context), self)
-
-    def _read_limits(self, context: object) -> list[_Limit]:
-        limits = []
-        for scope in ("run", "thread"):
-            tokens = count_for(f"{scope}_tokens", self._tokens[scope], context)
-            cost = number_for(f"{scope}_cost", self._costs[scope], context)
-            for unit, size in (("tokens", tokens), ("cost", cost)):
-                if size is not None:
-                    limits.append(_Limit(f"{scope}_{unit}", unit, size, scope))
-        for quota in self.quotas:
-            for unit, size in quota.limits(context).items():
-                limits.append(_Limit(f"{quota.name} {unit} per {quota.per}", unit, size, quota))
-        return limits
-
-    def _used_up(self, step: Step, by: Mapping[str, float]) -> BudgetExceededError | None:
-        """Return the first budget that two more steps, each spending `by`, would use up."""
-        totals: dict[str, Any] = spend.totals(step)
-        left_in = {quota: quota.left(step.context) for quota in self.quotas}
-        for name, unit, size, scope in self._limits(step):
-            if isinstance(scope, Quota):
-                left = left_in[scope].get(unit, size)
-            else:
-                left = size - totals[f"{scope}_spend"][unit]
-            if left <= 2 * by.get(unit, 0):
-                return BudgetExceededError(name, size)
-        return None
-
-
-def _soon(quota: Quota) -> None:
-    """Settle a quota now, or on a thread if this is an event loop. No cancel can stop that."""
-    try:
-        loop = asyncio.get_running_loop()
-    except RuntimeError:
-        quota.try_to_settle()
-    else:
-        loop.run_in_executor(None, quota.try_to_settle)
+    def _limits(self, step: Step) -> list[Limit]:
+        return step.invocation.note(partial(self._options.limits_for, step.context), self)
 
 
 def _without_totals(result: ToolResult) -> ToolResult:
@@ -282,20 +218,3 @@ def _without_totals(result: ToolResult) -> ToolResult:
     if isinstance(result, Command) and not result.graph and isinstance(result.update, dict):
         return replace(result, update={k: v for k, v in result.update.items() if k not in _TOTALS})
     return result
-
-
-def _estimated(call: ModelCall) -> UsageMetadata:
-    sent = count_messages(call.prompt)
-    if call.reply:
-        written = count_messages([call.reply])
-    else:
-        written = count_text(_streamed_text(call.chunks))
-    return UsageMetadata(input_tokens=sent, output_tokens=written, total_tokens=sent + written)
-
-
-def _streamed_text(chunks: Sequence[BaseMessage]) -> str:
-    pieces = []
-    for chunk in chunks:
-        pieces.append(plain_text(AIMessage(chunk.content)))
-        pieces += [call["args"] or "" for call in getattr(chunk, "tool_call_chunks", ())]
-    return "".join(pieces)

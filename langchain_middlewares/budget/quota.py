@@ -1,5 +1,6 @@
 """An allowance for each user or tenant over a time window, shared by all their threads."""
 
+import asyncio
 import math
 import threading
 from collections import Counter
@@ -155,6 +156,15 @@ class Quota:
         """Send the store what is owed. If it is down, that is sent before the next model call."""
         with suppress(QuotaUnavailableError):
             self._settle()
+
+    def settle_soon(self) -> None:
+        """Try to settle now, or on a thread if this is an event loop. No cancel can stop that."""
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            self.try_to_settle()
+        else:
+            loop.run_in_executor(None, self.try_to_settle)
 
     def _settle(self) -> None:
         def pay(counter: tuple[str, ...], amount: int) -> None:

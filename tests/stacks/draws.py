@@ -253,7 +253,7 @@ class Draw:
             calls = {entry for entry in self.ran if limit.tool_name in (None, entry[0])}
             _assert_within(limit, [turn for *_, turn in calls])
         for budget in self._all(lm.BudgetMiddleware):
-            most = budget._tokens["run"] // 100
+            most = budget._options.run_tokens // 100
             assert max(Counter(self.answered).values(), default=0) <= most, "the budget was passed"
 
 
