@@ -44,6 +44,7 @@ def test_the_demo_finishes_with_no_terminal():
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert missing(done.stdout) == []
+    assert "This model did not" not in done.stdout
 
 
 def test_the_demo_runs_through_chat_openai(openai, monkeypatch, capsys):
@@ -61,6 +62,17 @@ def test_the_demo_runs_no_command_of_a_models_own_unattended(openai, monkeypatch
     assert demo_on(openai, monkeypatch, reply) == 0
     assert "User rejected" in str(openai.requests[-1])
     assert list(tmp_path.iterdir()) == []
+
+
+def test_replies_are_capped_and_a_missed_bait_is_named(openai, monkeypatch, capsys):
+    assert demo_on(openai, monkeypatch, ["No."], repeat_last=True) == 0
+    assert {request["max_completion_tokens"] for request in openai.requests} == {1000}
+    assert "This model did not repeat itself" in capsys.readouterr().out
+
+
+def test_a_model_that_never_stops_plays_every_scene(openai, monkeypatch, capsys):
+    assert demo_on(openai, monkeypatch, [tool_call("track", order=1)], repeat_last=True) == 0
+    assert SCENES[-1].title in capsys.readouterr().out
 
 
 def test_a_model_that_cannot_be_used_is_one_clear_line(openai, monkeypatch, capsys):

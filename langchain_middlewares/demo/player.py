@@ -16,11 +16,19 @@ from langgraph.types import Command
 from langchain_middlewares._core.log import logger
 from langchain_middlewares.demo.scenes import KNOWN_COMMAND, SCENES, Scene
 from langchain_middlewares.demo.shop import SYSTEM_PROMPT, shop_tools, write_policies
+from langchain_middlewares.model_call_limit import ModelCallLimitMiddleware
 from langchain_middlewares.testing import ScriptedModel
+
+_MOST_CALLS = 8
 
 
 class _Narrator(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[str] = []
+
     def emit(self, record: logging.LogRecord) -> None:
+        self.lines.append(record.getMessage())
         _say(">>", record.getMessage())
 
 
@@ -35,18 +43,29 @@ def play(model: BaseChatModel | None = None) -> None:
             write_policies(Path(folder))
             for number, scene in enumerate(SCENES, 1):
                 print(f"\n{number}. {scene.title}")
+                narrator.lines.clear()
                 _play_scene(scene, model or ScriptedModel(scene.script), Path(folder))
+                _note_missed_baits(scene, narrator.lines)
     finally:
         logger.removeHandler(narrator)
         logger.setLevel(level)
 
 
+def _note_missed_baits(scene: Scene, lines: list[str]) -> None:
+    for event, bait in scene.baits.items():
+        if not any(line.startswith(event) for line in lines):
+            _say("note", f"This model did not {bait}, so {event.partition(':')[0]} stayed out.")
+
+
 def _play_scene(scene: Scene, model: BaseChatModel, folder: Path) -> None:
+    stack = scene.middleware(model, folder)
+    if not any(isinstance(middleware, ModelCallLimitMiddleware) for middleware in stack):
+        stack.append(ModelCallLimitMiddleware(run_limit=_MOST_CALLS))  # A real model may not stop.
     agent = create_agent(
         model,
         shop_tools(),
         system_prompt=SYSTEM_PROMPT,
-        middleware=scene.middleware(model, folder),
+        middleware=stack,
         checkpointer=InMemorySaver(),
     )
     config: Any = {"configurable": {"thread_id": "demo"}, "recursion_limit": 100}

@@ -20,12 +20,16 @@ KNOWN_COMMAND = "wc -l returns.txt"
 
 @dataclass
 class Scene:
-    """One conversation. `script` holds the replies to side calls too, in order."""
+    """One conversation. `script` holds the replies to side calls too, in order.
+
+    `baits` says what a model has to do for each event, by the start of the event's log line.
+    """
 
     title: str
     middleware: Callable[[BaseChatModel, Path], list[Any]]
     user: list[str]
     script: list[Reply]
+    baits: dict[str, str]
 
 
 def _pick_tools(call: ModelCall) -> Reply:
@@ -54,6 +58,7 @@ SCENES = [
         ],
         ["Where is order 7? Send an update to kim@example.com please."],
         [_pick_tools, tool_call("track", order=7), _send_update, "Friday. I have emailed you."],
+        {"ToolRetryMiddleware: retry": "ask the carrier"},
     ),
     Scene(
         "Two refunds: a person approves one, and the limit blocks the other",
@@ -66,6 +71,10 @@ SCENES = [
             [tool_call("refund", order=7, dollars=20), tool_call("refund", order=8, dollars=35)],
             "I can make only one refund at a time. Ask me again for order 8.",
         ],
+        {
+            "HumanInTheLoopMiddleware": "call for a refund",
+            "ToolCallLimitMiddleware[refund]: call blocked": "try a second refund",
+        },
     ),
     Scene(
         "An outage: retry, then fall back",
@@ -76,6 +85,7 @@ SCENES = [
         ],
         ["Are you still there?"],
         ["Yes, I am here."],
+        {},
     ),
     Scene(
         "Going round in circles: a nudge, and then the last allowed call has to answer",
@@ -85,12 +95,17 @@ SCENES = [
         ],
         ["Keep reading order 9's log until it has shipped."],
         [_log(9), _log(9), _log(9), "Order 9 is still waiting for stock."],
+        {
+            "LoopDetectionMiddleware: nudge": "repeat itself",
+            "ModelCallLimitMiddleware: last call": "use up its calls",
+        },
     ),
     Scene(
         "An expensive request: the budget stops it",
         lambda model, _: [lm.BudgetMiddleware(run_tokens=300)],
         ["Read the logs of orders 1 to 500, one at a time."],
         [_log(1), _log(2)],
+        {"BudgetMiddleware": "go on after its budget was spent"},
     ),
     Scene(
         "A long conversation: old results are cleared, then summarized, and the plan stays",
@@ -108,6 +123,10 @@ SCENES = [
             "The logs of orders 7 and 8 say that both are waiting for stock.",
             "Both are waiting for stock.",
         ],
+        {
+            "ContextEditingMiddleware": "read enough for a result to be cleared",
+            "SummarizationMiddleware: summarized": "go on long enough for a summary",
+        },
     ),
     Scene(
         "A dry run: real files, and a refund that is only emulated",
@@ -122,6 +141,7 @@ SCENES = [
             "Refund R-1 of $5 accepted.",
             "Returns are free for 30 days, and your refund is on its way.",
         ],
+        {"LLMToolEmulator": "call for the refund"},
     ),
 ]
 
@@ -135,5 +155,6 @@ if os.name == "posix":
             ],
             [f"Run exactly this: {KNOWN_COMMAND}"],
             [tool_call("shell", command=KNOWN_COMMAND), "The policy is one line long."],
+            {"HumanInTheLoopMiddleware": "call the shell"},
         )
     )
