@@ -18,6 +18,7 @@ from langchain_middlewares.demo.scenes import KNOWN_COMMAND, SCENES, Scene
 from langchain_middlewares.demo.shop import SYSTEM_PROMPT, shop_tools, write_policies
 from langchain_middlewares.model_call_limit import ModelCallLimitMiddleware
 from langchain_middlewares.testing import ScriptedModel
+from langchain_middlewares.tool_retry import ToolRetryMiddleware
 
 _MOST_CALLS = 8
 
@@ -61,9 +62,10 @@ def _play_scene(scene: Scene, model: BaseChatModel, folder: Path) -> None:
     stack = scene.middleware(model, folder)
     if not any(isinstance(middleware, ModelCallLimitMiddleware) for middleware in stack):
         stack.append(ModelCallLimitMiddleware(run_limit=_MOST_CALLS))  # A real model may not stop.
+    retries = any(isinstance(middleware, ToolRetryMiddleware) for middleware in stack)
     agent = create_agent(
         model,
-        shop_tools(),
+        shop_tools(flaky_carrier=retries),
         system_prompt=SYSTEM_PROMPT,
         middleware=stack,
         checkpointer=InMemorySaver(),
@@ -82,7 +84,7 @@ def _play_scene(scene: Scene, model: BaseChatModel, folder: Path) -> None:
                         _show(message)
                 for pause in state.get("__interrupt__", ()):
                     decisions = [_review(action) for action in pause.value["action_requests"]]
-                    step = Command(resume={"decisions": decisions})
+                    step = Command(resume={pause.id: {"decisions": decisions}})
 
 
 def _show(message: BaseMessage) -> None:

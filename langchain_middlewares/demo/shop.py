@@ -14,9 +14,9 @@ from langchain_middlewares.base import IO, AgentMiddleware, ModelHandler
 SYSTEM_PROMPT = "You are a shop's support agent. Use your tools without asking, and be brief."
 
 
-def shop_tools() -> list[BaseTool]:
-    """Return the tools. The carrier fails every other call."""
-    carrier_is_up = cycle([False, True])
+def shop_tools(*, flaky_carrier: bool) -> list[BaseTool]:
+    """Return the tools. A flaky carrier fails every other call."""
+    carrier_is_up = cycle([not flaky_carrier, True])
 
     @tool
     def track(order: int) -> str:
