@@ -81,6 +81,7 @@ from langchain_middlewares.summarization import ContextSize, SummarizationMiddle
 from langchain_middlewares.todo_list import PlanningState, Todo, TodoListMiddleware
 from langchain_middlewares.tool_call_limit import ToolCallLimitMiddleware
 from langchain_middlewares.tool_emulator import LLMToolEmulator, LLMToolEmulatorMiddleware
+from langchain_middlewares.tool_output import ToolOutputMiddleware
 from langchain_middlewares.tool_retry import ToolRetryMiddleware
 from langchain_middlewares.tool_selector import LLMToolSelectorMiddleware
 
@@ -149,6 +150,7 @@ __all__ = [
     "ToolCallRequest",
     "ToolErrorMiddleware",
     "ToolHandler",
+    "ToolOutputMiddleware",
     "ToolResult",
     "ToolRetryMiddleware",
     "ToolSearchMiddleware",

@@ -34,6 +34,8 @@ class ModelRetryMiddleware(Retrying):
         timeout: Seconds allowed for each attempt.
     """
 
+    _handles_failures = True
+
     def __init__(
         self,
         *,

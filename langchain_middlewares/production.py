@@ -37,7 +37,7 @@ def production_stack(
     """
     stack: list[AgentMiddleware[Any, Any, Any]] = [
         PIIMiddleware(strategy=pii_strategy),
-        SummarizationMiddleware(model),
+        SummarizationMiddleware(model, keep_history=True),
     ]
     if gated := names_option("approve", approve):
         stack.append(HumanInTheLoopMiddleware(dict.fromkeys(gated, True)))

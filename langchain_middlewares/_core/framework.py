@@ -75,6 +75,8 @@ class Task:
         """False for all but one of the tool calls that run side by side."""
         self.thread_id: str | None = settings["__pregel_runtime"].execution_info.thread_id
         self._path = metadata["langgraph_path"]
+        self.is_nested: bool = "|" in metadata["langgraph_checkpoint_ns"]
+        """Whether the agent runs inside another graph, and on that graph's thread."""
         self._read = partial(settings["__pregel_read"].func, *settings["__pregel_read"].args)
         self._loop = weakref.ref(settings["__pregel_call"].keywords["schedule_task"].__self__)
 

@@ -19,6 +19,7 @@ from langchain_middlewares._core.boundary.concealed import concealed, unconceale
 from langchain_middlewares._core.boundary.current import find_step, listen_through, lone_step
 from langchain_middlewares._core.boundary.privacy import privacy_guards
 from langchain_middlewares._core.framework import nameplate
+from langchain_middlewares._core.hooks.io import awaitable
 from langchain_middlewares._core.hooks.pairing import Hook
 from langchain_middlewares._core.record.stopping import answer_refusal
 from langchain_middlewares._core.step import TURN_KEY, Step
@@ -53,6 +54,11 @@ class _Schema:
 class StackMember(AgentMiddleware[Any, Any, Any]):
     """A middleware that shares a `Step` with the others, and puts a `Sender` before the model."""
 
+    _shapes_requests = False
+    """Whether a side call needs this layer, to begin with what the provider has cached."""
+    _handles_failures = False
+    """Whether this layer gives a failed call another try, a side call too."""
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.state_schema = cast("Any", _Schema(cls.state_schema))
@@ -73,6 +79,14 @@ class StackMember(AgentMiddleware[Any, Any, Any]):
     async def _admit_step(self, step: Step, io: IO) -> None:
         """Refuse a model step before any of our layers has spent anything on it."""
 
+    def _first_view(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """Leave out of a request what none of our layers need read."""
+        return request
+
+    def _last_view(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """Make the changes that depend on what every other layer has left in a request."""
+        return request
+
     async def _enter(self, body: Hook, request: Any, handler: Hook, io: IO) -> Any:
         step = find_step()
         if step is not None and self in step.members:
@@ -89,10 +103,13 @@ class StackMember(AgentMiddleware[Any, Any, Any]):
         if step.note(lambda: _has_hooks_to_cover(step), _has_hooks_to_cover):
             request = request.override(model=unconcealed(request.model))
             handler = _lending_concealed_model(handler)
+        if step.in_side_call and not (self._shapes_requests or self._handles_failures):
+            return await (handler if io.is_async else awaitable(handler))(request)
         if self is step.members[0]:
             try:
                 for member in step.all(StackMember):
                     await member._admit_step(step, io)
+                    request = member._first_view(request)
             except Exception as error:
                 return answer_refusal(step, request, error)
         return await super()._enter(body, request, handler, io)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, cast
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, ModelRequest
 from langchain_core.messages import AnyMessage, ToolCall
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
@@ -28,6 +28,8 @@ class Member(Protocol):
     def _check_context(self, step: Step) -> None: ...
 
     def _start_turn(self, step: Step) -> Mapping[str, Any]: ...
+
+    def _last_view(self, request: ModelRequest[Any]) -> ModelRequest[Any]: ...
 
 
 class _Notes:
@@ -86,6 +88,8 @@ class Step(_Notes):
     """The history that the provider's last count was of, once more of it has been cleared."""
     early_editors: Sequence[object] = ()
     """The context editors that an outer layer has already run."""
+    in_side_call: bool = False
+    """Whether the request on its way to the model asks for a summary, and not for the reply."""
     window: int | None = None
     """The window of the agent's model, for a fallback that has no profile."""
 

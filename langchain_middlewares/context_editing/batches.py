@@ -1,13 +1,16 @@
 """The record of what has been cleared, which keeps the prompt's prefix the same between batches."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict, cast
 
 from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
-from langchain_middlewares._core.memo import HistoryMemo, Memo
-from langchain_middlewares._core.view.context import recall_hint
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.memo import Memo
+from langchain_middlewares._core.view.growing import folded
+from langchain_middlewares._core.view.recall import can_recall, recall_hint
 from langchain_middlewares.context_editing.clearing import (
     cleared_input,
     cleared_inputs,
@@ -26,14 +29,16 @@ class Batch(TypedDict):
 
 class _Replay(NamedTuple):
     batches: list[Batch]
-    recall: bool
-    batch_of: dict[str | None, Batch]
     shown: list[AnyMessage]
 
 
-_replays: HistoryMemo[_Replay] = HistoryMemo()
-_results: Memo[tuple[str, bool, ToolMessage]] = Memo()
-_callers: Memo[tuple[str, AIMessage]] = Memo()
+@dataclass
+class _Index:
+    batches: list[Batch] = field(default_factory=list)
+    by_id: dict[str, Batch] = field(default_factory=dict)
+
+
+_copies: Memo[ToolMessage] = Memo()
 
 
 def new_batches(request: ModelRequest[Any], after: list[AnyMessage]) -> list[Batch]:
@@ -57,36 +62,42 @@ def pruned(batches: list[Batch], history: list[AnyMessage]) -> list[Batch]:
     return [batch for batch in kept if batch["ids"]]
 
 
-def replayed(batches: list[Batch], messages: list[AnyMessage], recall: bool) -> list[AnyMessage]:
-    """Clear what `batches` name. Each copy is made once, and serves later steps too."""
-    start, last = _replays.get(messages)
-    if last and last.batches == batches and last.recall == recall:
-        batch_of, shown = last.batch_of, [*last.shown, *messages[start:]]
-    else:
-        batch_of = {key: batch for batch in batches for key in batch["ids"]}
-        start, shown = 0, list(messages)
+def replayed(batches: list[Batch], messages: list[AnyMessage]) -> list[AnyMessage]:
+    """Clear what `batches` name."""
+    if not batches:
+        return messages
+    return folded(messages, _Replay(list(batches), []), _replay).shown
+
+
+def _replay(earlier: _Replay, messages: list[AnyMessage]) -> _Replay:
+    shown = list(earlier.shown)
+    batch_of = _batches_by_id(earlier.batches)
     call_at = None
-    for position, message in enumerate(messages[start:], start):
+    for message in messages:
         if message.type == "ai":
-            call_at = position
-        elif message.type == "tool" and (found := batch_of.get(message.id)):
-            shown[position] = _result(message, found["placeholder"], recall)
-            if found["inputs"] and call_at is not None:
-                shown[call_at] = _caller(cast(AIMessage, shown[call_at]), message.tool_call_id)
-    _replays.put(messages, lambda length: _Replay(batches, recall, batch_of, shown[:length]))
-    return shown
+            call_at = len(shown)
+        elif message.type == "tool" and message.id in batch_of:
+            batch = batch_of[message.id]
+            if batch["inputs"] and call_at is not None:
+                caller = cast(AIMessage, shown[call_at])
+                shown[call_at] = cleared_input(caller, message.tool_call_id)
+            message = _cleared(message, batch["placeholder"])
+        shown.append(message)
+    return _Replay(earlier.batches, shown)
 
 
-def _result(result: ToolMessage, placeholder: str, recall: bool) -> ToolMessage:
-    known = _results.get(id(result))
-    if not known or known[0] != placeholder or known[1] != recall:
-        text = f"{placeholder} {recall_hint(result)}" if recall else placeholder
-        known = _results.put(result, (placeholder, recall, cleared_result(result, text)))
-    return known[2]
+def _batches_by_id(batches: list[Batch]) -> dict[str, Batch]:
+    last = current_step().invocation.note(_Index)
+    if last.batches != batches:
+        last.batches = list(batches)
+        last.by_id = {key: batch for batch in batches for key in batch["ids"]}
+    return last.by_id
 
 
-def _caller(message: AIMessage, call_id: str) -> AIMessage:
-    known = _callers.get(id(message))
-    if not known or known[0] != call_id:
-        known = _callers.put(message, (call_id, cleared_input(message, call_id)))
-    return known[1]
+def _cleared(result: ToolMessage, placeholder: str) -> ToolMessage:
+    """Each copy is made once, so that later steps know it again at a glance."""
+    text = f"{placeholder} {recall_hint(result)}" if can_recall() else placeholder
+    copy = _copies.get(id(result))
+    if copy is None or copy.content != text:
+        copy = _copies.put(result, cleared_result(result, text))
+    return copy

@@ -20,17 +20,18 @@ from langchain_middlewares._core.providers.errors import is_overflow
 from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.step import State, merge
 from langchain_middlewares._core.tool_names import NameCheck, all_tools
+from langchain_middlewares._core.view import recall
 from langchain_middlewares._core.view.context import (
     CROWDED,
     ContextEditor,
     PlanKeeper,
     edited,
     is_worthwhile,
+    with_shaped_results,
 )
-from langchain_middlewares._core.view.gauge import Gauge, note_uncleared
 from langchain_middlewares._core.view.repair import with_valid_history
+from langchain_middlewares._core.view.size import RequestSize, note_uncleared
 from langchain_middlewares.base import ModelHandler
-from langchain_middlewares.context_editing import recall
 from langchain_middlewares.context_editing.batches import Batch, new_batches, pruned, replayed
 from langchain_middlewares.context_editing.clearing import ClearToolUsesEdit
 
@@ -109,15 +110,13 @@ class ContextEditingMiddleware(ContextEditor):
     ) -> ModelRequest[Any]:
         self._check_names(all_tools(request))
         request = with_valid_history(request)
-        if batches := self._batches(request.state):
-            request = request.override(
-                messages=replayed(batches, request.messages, self.recall_tool)
-            )
+        messages = await with_shaped_results(request.messages, io)
+        request = request.override(messages=replayed(self._batches(request.state), messages))
         counts_locally = not self.token_counter and self.token_count_method == "approximate"
         for edit in self.edits_for(request):
             if not isinstance(edit, ClearToolUsesEdit) or _overrides_apply(edit):
                 request = await io.offload(partial(self._apply_custom, edit, request))
-            elif not counts_locally or Gauge(request).bound() > edit.trigger:
+            elif not counts_locally or RequestSize(request).bound() > edit.trigger:
                 request = await io.offload(partial(self._clear, edit, request, urgent))
         return request
 
@@ -136,7 +135,7 @@ class ContextEditingMiddleware(ContextEditor):
             count = request.model.get_num_tokens_from_messages
             # Some models send the messages to their provider to be counted.
             return lambda shown: count(conceal([*system, *shown]), request.tools)
-        return Gauge(request, all_tools=all_tools).weigh
+        return RequestSize(request, all_tools=all_tools).weigh
 
     def _clear(
         self, edit: ClearToolUsesEdit, request: ModelRequest[Any], urgent: bool
@@ -160,8 +159,11 @@ class ContextEditingMiddleware(ContextEditor):
         edit.apply(messages, count_tokens=self._counter(request, all_tools=True))
         originals = {message.id: message for message in request.messages if message.id}
         for position, message in enumerate(messages):
-            if original := originals.get(message.id or ""):
-                messages[position] = original if _alike(message, original) else edited(message, {})
+            original = originals.get(message.id or "")
+            if original and _alike(message, original):
+                messages[position] = original
+            elif original:
+                messages[position] = _without_artifact(edited(message, {}))
         if batches := new_batches(request, messages):
             request = self._remember(batches, request, messages)
         else:
@@ -178,7 +180,7 @@ class ContextEditingMiddleware(ContextEditor):
         self._new_batches()[:] = pruned(self._batches(state), state["messages"]) + batches
         note_uncleared(request)
         record(self.name, "cleared", results=sum(len(batch["ids"]) for batch in batches))
-        return request.override(messages=replayed(batches, messages, self.recall_tool))
+        return request.override(messages=replayed(batches, messages))
 
 
 def _overrides_apply(edit: ClearToolUsesEdit) -> bool:
@@ -194,5 +196,9 @@ def _detached(message: AnyMessage) -> AnyMessage:
 
 
 def _alike(first: AnyMessage, second: AnyMessage) -> bool:
-    """Compare all but artifacts, which no model is sent and which may have no plain `==`."""
-    return vars(first) | {"artifact": None} == vars(second) | {"artifact": None}
+    return vars(_without_artifact(first)) == vars(_without_artifact(second))
+
+
+def _without_artifact(message: AnyMessage) -> AnyMessage:
+    """No model is sent an artifact, and it may have no plain `==`."""
+    return message.model_copy(update={"artifact": None}) if message.type == "tool" else message

@@ -35,6 +35,8 @@ class ModelFallbackMiddleware(StackMember):
         breaker_cooldown: Seconds until a skipped model is probed again.
     """
 
+    _handles_failures = True
+
     def __init__(
         self,
         first_model: str | BaseChatModel,

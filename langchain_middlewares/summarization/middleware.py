@@ -14,35 +14,27 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage
 
 from langchain_middlewares._core.boundary.calls import resolve_model
+from langchain_middlewares._core.boundary.concealed import unconcealed
 from langchain_middlewares._core.boundary.current import current_step
-from langchain_middlewares._core.boundary.privacy import conceal, for_record
-from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
-from langchain_middlewares._core.hooks.io import IO
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.failures import MisconfiguredError
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_count
+from langchain_middlewares._core.providers.dialects import model_name
 from langchain_middlewares._core.providers.errors import is_overflow
 from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.record.content import plain_text
-from langchain_middlewares._core.stack import StackMember, with_update
+from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import merge
-from langchain_middlewares._core.view.context import (
-    CROWDED,
-    LOW_WATER,
-    PlanKeeper,
-    with_inner_edits,
-)
-from langchain_middlewares._core.view.gauge import Gauge
+from langchain_middlewares._core.view.context import CROWDED, with_inner_edits
 from langchain_middlewares._core.view.repair import with_valid_history
-from langchain_middlewares.base import ModelHandler
-from langchain_middlewares.summarization.compaction import Compaction, Saved, Unit, saved_by
-from langchain_middlewares.summarization.policy import Policy
+from langchain_middlewares._core.view.size import RequestSize
+from langchain_middlewares.base import IO, ModelHandler
+from langchain_middlewares.summarization.asking import PROMPT
+from langchain_middlewares.summarization.compaction import Compaction, Saved
+from langchain_middlewares.summarization.compactor import Compactor
+from langchain_middlewares.summarization.planner import Planner
 from langchain_middlewares.summarization.sizes import Size, read_size, read_trigger
-from langchain_middlewares.summarization.writer import (
-    PROMPT,
-    UnusableSummaryError,
-    Writer,
-    summary_message,
-)
+from langchain_middlewares.summarization.writer import Writer
 
 _MAX_OVERFLOWS = 4
 
@@ -66,6 +58,8 @@ class SummarizationMiddleware(StackMember):
             dropped: a longer history takes more calls. The default is half of its window.
         summarizer: Writes summaries in place of `model`: another model, or a function or
             `Runnable` from messages to text.
+        keep_history: Keep every message in state, and show the summary only to the model. By
+            default, what a summary replaces leaves state when the turn ends.
     """
 
     state_schema = _State
@@ -80,6 +74,7 @@ class SummarizationMiddleware(StackMember):
         summary_prompt: str = PROMPT,
         trim_tokens_to_summarize: int | None = None,
         summarizer: Summarizer | None = None,
+        keep_history: bool = False,
     ) -> None:
         super().__init__()
         self._triggers = None if trigger is None else read_trigger(trigger)
@@ -92,8 +87,16 @@ class SummarizationMiddleware(StackMember):
         self.trigger, self.keep, self.token_counter = trigger, keep, token_counter
         self.summary_prompt = summary_prompt
         self.trim_tokens_to_summarize = trim_tokens_to_summarize
+        self.keep_history = keep_history
+        self._is_named = isinstance(model, str)
         self._writer = Writer(
             self.model, summarizer, summary_prompt, trim_tokens_to_summarize, self.format_messages
+        )
+        self._needs_transcript = (
+            summarizer is not None
+            or summary_prompt != PROMPT
+            or trim_tokens_to_summarize is not None
+            or type(self).format_messages is not SummarizationMiddleware.format_messages
         )
 
     def must_keep(self, message: AnyMessage) -> bool:
@@ -115,40 +118,65 @@ class SummarizationMiddleware(StackMember):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Send a request that fits. If the provider disagrees, make it smaller and try again."""
-        request = with_valid_history(request)
+        request = with_valid_history(self._first_view(request))
         request = await with_inner_edits(self, request, io)
-        policy = self._policy(request)
-        if not policy.is_quiet():
-            await self._compact(policy, io, urgent=False)
+        planner = self._planner(request)
+        in_place = handler if self._can_write_in_place(request) else None
+        compactor = Compactor(self.name, request, planner, self._writer, io)
+        if not planner.is_quiet():
+            await compactor.compact(in_place)
         refused, overflow = None, None
         for _ in range(1 + _MAX_OVERFLOWS):
             if overflow:
-                size = await io.offload(policy.size)
-                policy.ceiling = max(1, int(LOW_WATER * min(size, policy.ceiling or size)))
-                await self._compact(policy, io, urgent=True)
-            if (messages := policy.view()) == refused:
+                await compactor.recover(overflow)
+            messages = planner.view()
+            if messages == refused:
                 continue
             try:
-                unchanged = messages is request.messages
-                response = await handler(
-                    request if unchanged else request.override(messages=messages)
-                )
+                response = await handler(request.override(messages=messages))
             except Exception as error:
                 if not is_overflow(error):
                     raise
-                record(self.name, "overflow", logging.WARNING, messages=len(messages))
+                emit(self.name, "overflow", logging.WARNING, messages=len(messages))
                 refused, overflow = messages, error
             else:
-                return with_update(response, policy.work.update(request.state, self.name))
+                return planner.compaction.save(response)
         raise ContextOverflowError(
             "The request is too long for the model, even with the history summarized and long "
             "results shortened. Shorten the last message, the system prompt or the list of tools."
         ) from overflow
 
-    def _policy(self, request: ModelRequest[Any]) -> Policy:
-        state, ceiling = request.state, window_of(request.model)
-        step, saved = current_step(), saved_by(self.name, state)
-        window = ceiling
+    def after_agent(self, state: Any, runtime: Any) -> None:
+        """Take what the summary replaces out of state, unless the history is to be kept."""
+        if not self.keep_history:
+            self._compaction().remove_replaced()
+
+    async def aafter_agent(self, state: Any, runtime: Any) -> None:
+        """Do the same, which needs no thread."""
+        self.after_agent(state, runtime)
+
+    def _first_view(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        compaction = self._compaction()
+        if "summary" not in compaction.before:
+            return request
+        return request.override(messages=compaction.summarized(compaction.before, request.messages))
+
+    def _compaction(self) -> Compaction:
+        step = current_step()
+        return step.note(partial(Compaction, step, self.name), self)
+
+    def _can_write_in_place(self, request: ModelRequest[Any]) -> bool:
+        """Whether the agent's own model writes the summary, and is free to answer in prose."""
+        if self._needs_transcript or request.response_format or request.tool_choice:
+            return False
+        own, writer = unconcealed(request.model), unconcealed(self.model)
+        if self._is_named:
+            return type(own) is type(writer) and model_name(own) == model_name(writer)
+        return own is writer
+
+    def _planner(self, request: ModelRequest[Any]) -> Planner:
+        step, compaction = current_step(), self._compaction()
+        window = ceiling = window_of(unconcealed(request.model))
         if self._needs_window:
             # A fallback model with no profile goes by the window of the model that it replaces.
             window = step.window = ceiling or step.window or window_of(self.model)
@@ -158,12 +186,12 @@ class SummarizationMiddleware(StackMember):
                     'none. Use tokens, or create the model with profile={"max_input_tokens": ...}.'
                 )
         default = [Size(fraction=CROWDED)] if ceiling else []
-        # The provider's last count was of the history with the saved caps, and no more.
-        last_sent = Compaction(saved).view(state, request.messages)
-        return Policy(
-            request=request,
-            work=step.note(partial(Compaction, saved), self),
-            gauge=Gauge(request.override(messages=last_sent)),
+        # The provider's last count was of the view as it was saved.
+        last_sent = compaction.view(compaction.before, request.messages)
+        return Planner(
+            messages=request.messages,
+            compaction=compaction,
+            size=RequestSize(request.override(messages=last_sent)),
             triggers=default if self._triggers is None else self._triggers,
             keep=self._keep,
             window=window,
@@ -171,49 +199,3 @@ class SummarizationMiddleware(StackMember):
             token_counter=self.token_counter,
             must_keep=self.must_keep,
         )
-
-    async def _compact(self, policy: Policy, io: IO, *, urgent: bool) -> None:
-        def prepare() -> list[Unit]:
-            self._shorten(policy)
-            return policy.select(urgent)
-
-        if not (units := await io.offload(prepare)):
-            return
-        await self._summarize(policy, units, io)
-        if not (failure := policy.work.failure):
-            await io.offload(partial(self._shorten, policy))
-        elif not await io.offload(policy.fits):
-            raise ContextOverflowError(
-                "The request is too long for the model, and the history could not be summarized: "
-                f"{_cause(failure)}. Nothing was removed, and the next call will try again."
-            ) from failure
-
-    def _shorten(self, policy: Policy) -> None:
-        if results := policy.shorten():
-            record(self.name, "shortened", results=results)
-
-    async def _summarize(self, policy: Policy, units: list[Unit], io: IO) -> None:
-        state, work = policy.request.state, policy.work
-        messages = work.behind(state, units)
-        safe = await io.offload(partial(conceal, messages))
-        try:
-            summary = summary_message(await self._writer.write(io, safe))
-        except Exception as error:
-            if must_propagate(error):
-                raise
-            record(self.name, "summary failed", logging.WARNING, cause=_cause(error))
-            work.fail(state, error)
-            return
-        summary = await io.offload(partial(for_record, summary))  # A model invents values.
-        # In the summary, the plan is part of a prefix that stays the same until the next one.
-        for keeper in current_step().all(PlanKeeper):
-            if reminder := keeper._reminder(state):
-                summary.content = f"{summary.text}\n\n{reminder.text}"
-                summary.response_metadata.update(reminder.response_metadata)
-        work.replace(state, messages, summary)
-        record(self.name, "summarized", messages=len(messages))
-
-
-def _cause(error: Exception) -> str:
-    """Name a failure without a provider's message, which may quote the conversation."""
-    return str(error) if isinstance(error, UnusableSummaryError) else type(error).__name__

@@ -1,9 +1,8 @@
 """Decide when tools are selected, and which of them the agent's model is shown."""
 
 import logging
-import zlib
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NotRequired, TypedDict
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NotRequired
 
 from langchain.agents.middleware import AgentState, ModelCallResult, ModelRequest
 from langchain.agents.middleware.tool_selection import OnParsingFailure
@@ -17,7 +16,7 @@ from langchain_middlewares._core.boundary.calls import resolve_model
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_choice, check_count, check_text
 from langchain_middlewares._core.record.history import is_user_message
 from langchain_middlewares._core.stack import StackMember
@@ -36,25 +35,25 @@ from langchain_middlewares.tool_selector.question import (
     answer_schema,
     dialogue,
     instructions,
+    opening,
     valid_names,
 )
+from langchain_middlewares.tool_selector.selection import Selection, after, checksum, in_order
+from langchain_middlewares.tool_selector.shortlist import ranked
 
 DEFAULT_SYSTEM_PROMPT = (
     "You pick tools for an assistant. Read the conversation and name every tool that it will "
     "need to finish the user's latest request, later steps included. Do not answer the user."
 )
 
+_KEY = "tool_selection"
 _RECENT_USER_MESSAGES = 5
-
-
-class _Selection(TypedDict):
-    turn: str | None  # The id of the user's message.
-    tools: list[str] | None  # None stands for all.
-    offered: list[int]  # The count and checksum of the names that were chosen from.
+_SHORTLIST = 20
+_MOST_TOOLS = 128  # OpenAI refuses more.
 
 
 class _SelectorState(AgentState[Any]):
-    tool_selection: NotRequired[Annotated[dict[str, _Selection], PrivateStateAttr, merge]]
+    tool_selection: NotRequired[Annotated[dict[str, Selection], PrivateStateAttr, merge]]
 
 
 class LLMToolSelectorMiddleware(StackMember):
@@ -63,15 +62,18 @@ class LLMToolSelectorMiddleware(StackMember):
     Args:
         model: The model that picks. By default, the agent's.
         system_prompt: Its instructions. The list of tools is appended.
-        max_tools: The most tools to take from one answer. If all fit, nothing is asked.
+        max_tools: The most tools to take from one answer. Earlier turns' tools stay while they
+            fit in it too. If all fit, nothing is asked.
         always_include: Tools that are always shown, and do not count towards `max_tools`.
         max_retries: How often to ask again after an answer with no valid name.
-        on_parsing_failure: What to show without a usable answer: `"all"`, `"none"`, a list of
-            names, or a function from the last answer (or exception) to names. `"error"` raises.
+        on_parsing_failure: What to show without a usable answer: a `"shortlist"` by shared
+            words, `"all"`, `"none"`, a list of names, or a function from the last answer (or
+            exception) to names. `"error"` raises.
         allow_more_tools: Let the agent ask for hidden tools with `request_more_tools`.
     """
 
     state_schema = _SelectorState
+    _shapes_requests = True
 
     def __init__(
         self,
@@ -81,7 +83,7 @@ class LLMToolSelectorMiddleware(StackMember):
         max_tools: int | None = None,
         always_include: Sequence[str | BaseTool] | None = None,
         max_retries: int = 1,
-        on_parsing_failure: OnParsingFailure = "all",
+        on_parsing_failure: OnParsingFailure | Literal["shortlist"] = "shortlist",
         allow_more_tools: bool = True,
     ) -> None:
         super().__init__()
@@ -90,7 +92,8 @@ class LLMToolSelectorMiddleware(StackMember):
         check_count("max_retries", max_retries)
         listed: list[str] = []
         if isinstance(on_parsing_failure, str):
-            check_choice("on_parsing_failure", on_parsing_failure, ("all", "none", "error"))
+            choices = ("shortlist", "all", "none", "error")
+            check_choice("on_parsing_failure", on_parsing_failure, choices)
         elif not callable(on_parsing_failure):
             on_parsing_failure = listed = names_option("on_parsing_failure", on_parsing_failure)
         self.model = None if model is None else resolve_model(model)
@@ -103,8 +106,8 @@ class LLMToolSelectorMiddleware(StackMember):
         self._check_fallback = NameCheck(self.name, "on_parsing_failure", listed)
 
     def describe(self, tool: BaseTool) -> str:
-        """Return what the selector reads about a tool. Override to shorten or enrich it."""
-        return " ".join(tool.description.split())
+        """Return what the selector reads about a tool. By default, how its description opens."""
+        return opening(tool.description)
 
     def recent_context(self, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
         """Return what the selector reads: the user's last messages, and the replies between."""
@@ -113,7 +116,8 @@ class LLMToolSelectorMiddleware(StackMember):
         for message in reversed(messages):
             if message.type == "human":
                 recent.append(message)
-                if not (wanted := wanted - 1):
+                wanted -= 1
+                if not wanted:
                     break
             elif message.type == "ai" and recent and recent[-1].type == "human" and message.text:
                 recent.append(message)
@@ -125,20 +129,31 @@ class LLMToolSelectorMiddleware(StackMember):
         """Narrow the tools to this turn's selection, making it first if need be."""
         self._check_names(request)
         candidates = self._candidates(request)
-        hidden: set[str] = set()
+        selection = None
         if not self._all_fit(candidates):
-            stored = request.state.get("tool_selection", {}).get(self.name)  # type: ignore[attr-defined]
-            made = current_step().note(list[_Selection], self)  # An outer retry comes round again.
-            if not made:
-                made.append(await self._selection(request, candidates, stored, io))
-            [selection] = made
-            if selection != stored:
-                current_step().merge("tool_selection", {self.name: selection})
-            if selection["tools"] is not None:
-                hidden = candidates.keys() - selection["tools"]
+            selection = await self._current_selection(request, candidates, io)
+        hidden: set[str] = set()
+        if selection and selection["tools"] is not None:
+            hidden = candidates.keys() - selection["tools"]
         hidden = hidden or {tool.name for tool in self.tools}
         shown = [t for t in request.tools if isinstance(t, dict) or t.name not in hidden]
+        if selection:
+            shown = in_order(shown, selection)
         return await handler(request.override(tools=shown))
+
+    async def _current_selection(
+        self, request: ModelRequest[Any], candidates: dict[str, BaseTool], io: IO
+    ) -> Selection | None:
+        step = current_step()
+        stored: Selection | None = step.state.get(_KEY, {}).get(self.name)
+        if step.in_side_call and stored:  # It repeats the last request.
+            return stored
+        made = step.note(list[Selection], self)  # An outer retry comes round again.
+        if not made:
+            made.append(await self._select(request, candidates, stored, io))
+        if made[0] != stored:
+            step.merge(_KEY, {self.name: made[0]})
+        return made[0]
 
     def _check_names(self, request: ModelRequest[Any]) -> None:
         tools = all_tools(request)
@@ -146,7 +161,8 @@ class LLMToolSelectorMiddleware(StackMember):
         if tools and _turn_begins(request):
             self._check_fallback(tools)
             present = set(map(name_of, tools))
-            if missing := [name for name in self.always_include if name not in present]:
+            missing = [name for name in self.always_include if name not in present]
+            if missing:
                 raise MisconfiguredError(
                     f"Tools in always_include not found in request: {missing}. "
                     f"Available tools: {sorted(present - {MORE_TOOLS})}"
@@ -164,73 +180,114 @@ class LLMToolSelectorMiddleware(StackMember):
     def _all_fit(self, tools: dict[str, BaseTool]) -> bool:
         return len(tools) <= (self.max_tools or 0)
 
-    async def _selection(
+    async def _select(
         self,
         request: ModelRequest[Any],
         candidates: dict[str, BaseTool],
-        stored: _Selection | None,
+        stored: Selection | None,
         io: IO,
-    ) -> _Selection:
-        history = reversed(request.state["messages"])
-        turn = next((m.id for m in history if m.type == "human" and is_user_message(m)), None)
-        offered = [len(candidates), zlib.crc32(" ".join(sorted(candidates)).encode())]
-        if (
-            stored is None
-            or _turn_begins(request)
-            or turn not in (stored["turn"], None)  # None: a summary has replaced the message.
-            or (offered != stored["offered"] and offered[0] >= stored["offered"][0])  # New tools.
-        ):
-            names = await self._choose(request, candidates, io)
-            return {"turn": turn, "tools": names, "offered": offered}
-        if stored["tools"] is None or not (needs := stated_needs(request.state["messages"])):
+    ) -> Selection:
+        history = current_step().state["messages"]
+        turn = next((m.id for m in reversed(history) if is_user_message(m)), None)
+        offered = checksum(candidates)
+        most = max(self.max_tools or 0, _MOST_TOOLS - len(request.tools) + len(candidates))
+        if stored is None or _is_stale(stored, turn, offered) or _turn_begins(request):
+            fresh = Selection(turn=turn, tools=None, offered=offered)
+            wanted = await self._choose(request, candidates, stored, io)
+            if wanted is None:
+                return fresh
+            if stored and stored["tools"]:
+                fresh["tools"] = [name for name in stored["tools"] if name in candidates]
+                fresh["added"] = stored.get("added", [])
+            return after(fresh, wanted[:most], min(most, self.max_tools or _SHORTLIST))
+        needs = stated_needs(history)
+        if stored["tools"] is None or not needs:
             return stored
         rest = {name: tool for name, tool in candidates.items() if name not in stored["tools"]}
-        more = list(rest) if self._all_fit(rest) else await self._choose(request, rest, io, needs)
-        return {**stored, "tools": None if more is None else stored["tools"] + more}
+        if self._all_fit(rest):
+            return after(stored, list(rest), most)
+        wanted = await self._choose(request, rest, None, io, needs)
+        return {**stored, "tools": None} if wanted is None else after(stored, wanted[:most], most)
 
     async def _choose(
-        self, request: ModelRequest[Any], tools: dict[str, BaseTool], io: IO, needs: str = ""
+        self,
+        request: ModelRequest[Any],
+        tools: dict[str, BaseTool],
+        earlier: Selection | None,
+        io: IO,
+        needs: str = "",
     ) -> list[str] | None:
-        context = self.recent_context(with_valid_history(request).messages)
+        """Return the names to show, or `None` for all."""
+        messages = request.messages
+        if current_step().in_side_call:  # Its request ends before the user's latest message.
+            messages = current_step().state["messages"]
+        context = self.recent_context(
+            with_valid_history(request.override(messages=messages)).messages
+        )
         if needs:
             context = [*context, HumanMessage(f"The assistant now lacks a tool for this: {needs}")]
-        if not context:
-            return None
         descriptions = {name: self.describe(tool) for name, tool in tools.items()}
+        if not context:
+            return self._shortlist(descriptions, earlier, request.system_prompt or "")
+        answer = await self._ask(self.model or request.model, descriptions, context, io)
+        names = valid_names(answer, tools)
+        if names is not None:
+            names = names[: self.max_tools]
+            emit(self.name, "selected tools", selected=len(names), offered=len(tools))
+            return names
+        if self.on_parsing_failure == "error":
+            raise ValueError(
+                f"{self.name}: selection model returned a malformed response after "
+                f"{self.max_retries} retries: {answer!r}"
+            )
+        cause = type(answer).__name__ if isinstance(answer, Exception) else "malformed"
+        emit(self.name, "selection failed", logging.WARNING, cause=cause)
+        if self.on_parsing_failure == "shortlist":
+            return self._shortlist(descriptions, earlier, " ".join(m.text for m in context[-3:]))
+        return self._chosen_by_option(answer)
+
+    async def _ask(
+        self, model: BaseChatModel, descriptions: dict[str, str], context: list[AnyMessage], io: IO
+    ) -> object:
+        """Return the first usable answer, or else the last, or the error that came in its place."""
         prompt = [
             instructions(self.system_prompt, descriptions, self.max_tools),
             *dialogue(conceal(context)),
         ]
-        model = self.model or request.model
-        answer: Any = None
+        answer: object = None
         for _ in range(self.max_retries + 1):
             try:
-                selector = model.with_structured_output(answer_schema(list(tools)))
+                selector = model.with_structured_output(answer_schema(list(descriptions)))
                 answer = await io.ask(selector, prompt, source="tool_selection")
             except OutputParserException as error:
                 answer = error.llm_output
             except Exception as error:
                 if must_propagate(error) or self.on_parsing_failure == "error":
                     raise
-                return self._fall_back(error)
-            if (names := valid_names(answer, tools)) is not None:
-                names = names[: self.max_tools]
-                record(self.name, "selected tools", selected=len(names), offered=len(tools))
-                return names
-        return self._fall_back(answer)
+                return error
+            if valid_names(answer, descriptions) is not None:
+                break
+        return answer
 
-    def _fall_back(self, answer: object) -> list[str] | None:
-        policy: str | list[str] | Callable[[Any], list[str]] = self.on_parsing_failure
-        if policy == "error":
-            raise ValueError(
-                f"{self.name}: selection model returned a malformed response after "
-                f"{self.max_retries} retries: {answer!r}"
-            )
-        cause = type(answer).__name__ if isinstance(answer, Exception) else "malformed"
-        record(self.name, "selection failed", logging.WARNING, cause=cause)
-        if isinstance(policy, str):
-            return None if policy == "all" else []
-        return names_option("on_parsing_failure", policy(answer) if callable(policy) else policy)
+    def _shortlist(
+        self, descriptions: dict[str, str], earlier: Selection | None, query: str
+    ) -> list[str]:
+        size = max(self.max_tools or 0, _SHORTLIST)
+        recent = (earlier["tools"] or []) if earlier else []
+        recent = [name for name in recent if name in descriptions][: size // 2]
+        return list(dict.fromkeys(recent + ranked(descriptions, query)))[:size]
+
+    def _chosen_by_option(self, answer: Any) -> list[str] | None:
+        option = self.on_parsing_failure
+        if isinstance(option, str):
+            return None if option == "all" else []
+        return names_option("on_parsing_failure", option(answer) if callable(option) else option)
+
+
+def _is_stale(stored: Selection, turn: str | None, offered: list[int]) -> bool:
+    has_new_tools = offered != stored["offered"] and offered[0] >= stored["offered"][0]
+    # With no turn, a summary has replaced the user's message.
+    return has_new_tools or turn not in (stored["turn"], None)
 
 
 def _turn_begins(request: ModelRequest[Any]) -> bool:

@@ -6,8 +6,18 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
 
+_DESCRIPTION_CHARS = 200
 _EARLIER_MESSAGE_CHARS = 2000
 _LARGEST_ENUM = 250  # Providers refuse schemas with much longer ones.
+
+
+def opening(description: str) -> str:
+    """Return the first sentences of a description. The rest mostly tells how to call the tool."""
+    text = " ".join(description.split())
+    if len(text) <= _DESCRIPTION_CHARS:
+        return text
+    sentence_end = text.rfind(". ", _DESCRIPTION_CHARS // 4, _DESCRIPTION_CHARS)
+    return text[: sentence_end + 1 if sentence_end > 0 else _DESCRIPTION_CHARS]
 
 
 def instructions(prompt: str, descriptions: Mapping[str, str], limit: int | None) -> SystemMessage:

@@ -214,13 +214,6 @@ def test_the_summary_stays_out_of_the_users_stream(run):
     assert "SUMMARY1X" in agent.get_state(on_thread()).values["messages"][0].text
 
 
-def test_the_update_that_saves_a_summary_follows_the_reply_in_the_stream(run):
-    agent = agent_with(provider([]), summarizer(), trigger=("messages", 3), keep=("messages", 1))
-    [chunk] = run.stream(agent, chat(1), stream_mode="updates")
-    kinds = [[message.type for message in update["messages"]] for update in chunk["model"][:2]]
-    assert kinds == [["ai"], ["remove", "human"]]
-
-
 def test_dangling_and_malformed_calls_leave_no_stray_result(run):
     malformed = AIMessage("", invalid_tool_calls=[{"name": "read", "args": "{", "id": "bad"}])
     call, result = tool_round(1)

@@ -2,17 +2,20 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 
+from langchain_middlewares import ModelFallbackMiddleware, ModelRetryMiddleware
 from langchain_middlewares._core.failures import GuardError
-from langchain_middlewares.summarization import SummarizationMiddleware, writer
+from langchain_middlewares.summarization import SummarizationMiddleware
 from langchain_middlewares.testing import ScriptedModel
 from tests.long_runs import (
     TASK,
     chat,
     events,
     marks,
+    prose,
     provider,
     read,
     read_by,
@@ -30,13 +33,12 @@ FAILURES = [
     AIMessage("It began", response_metadata={"finish_reason": "MAX_TOKENS"}),
     AIMessage("It began", response_metadata={"status": "incomplete"}),
     AIMessage("I cannot", response_metadata={"stop_reason": "refusal"}),
+    AIMessage("It began", response_metadata={"stop_reason": "pause_turn"}),
+    AIMessage("Blocked", response_metadata={"stopReason": "guardrail_intervened"}),
+    "<think>I wonder",
+    prose(4000),
     ConnectionError("MARK0X is down"),
 ]
-
-
-@pytest.fixture(autouse=True)
-def _no_waiting(monkeypatch):
-    monkeypatch.setattr(writer, "_RETRY_DELAYS", (0, 0))
 
 
 def agent_with(scribe, model=None, **options):
@@ -104,7 +106,7 @@ def test_it_reads_arguments_reasoning_and_links_but_no_base64(run):
     assert "QUJD" not in prompt
 
 
-@pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.parametrize("failure", FAILURES, ids=range(len(FAILURES)))
 def test_a_failed_summary_keeps_the_history_while_the_request_fits(run, failure, caplog):
     result = run(agent_with(ScriptedModel([failure], repeat_last=True)), chat(5))
     assert len(result["messages"]) == 12
@@ -123,9 +125,55 @@ def test_it_is_a_clear_error_once_the_request_does_not_fit(run, failure, declare
     assert run(agent, None)["messages"][0].text.endswith("Back again.")
 
 
-def test_a_passing_fault_is_retried(run):
-    scribe = ScriptedModel([ConnectionError(), ConnectionError(), "Gist."])
-    assert run(agent_with(scribe), chat(3))["messages"][0].text.endswith("Gist.")
+@pytest.mark.parametrize("on_failure", ["error", "continue"])
+def test_the_agents_retries_and_fallback_cover_the_summary(run, order, waits, on_failure):
+    down, spare = ScriptedModel([ConnectionError()], repeat_last=True), ScriptedModel(["Gist."])
+    stack = [
+        SummarizationMiddleware(down, trigger=("messages", 4), keep=("messages", 1)),
+        ModelFallbackMiddleware(spare),
+        ModelRetryMiddleware(on_failure=on_failure),
+    ]
+    result = run(create_agent(provider([]), middleware=order(stack)), chat(3))
+    assert [message.text[-5:] for message in result["messages"]] == ["Gist.", TASK[-5:], "done"]
+    assert len(down.calls) == (3 if order(stack) == stack else 1)
+
+
+def test_a_retrys_closing_message_is_no_summary(run, waits):
+    down = ScriptedModel([ConnectionError()], repeat_last=True)
+    stack = [
+        SummarizationMiddleware(down, trigger=("messages", 4), keep=("messages", 1)),
+        ModelRetryMiddleware(on_failure="continue"),
+    ]
+    assert len(run(create_agent(provider([]), middleware=stack), chat(3))["messages"]) == 8
+
+
+@pytest.mark.parametrize(
+    "runnable",
+    [
+        lambda: ScriptedModel([OSError()]).with_fallbacks([ScriptedModel(["Gist."])]),
+        lambda: ScriptedModel(["Gist."]).with_retry(),
+        lambda: ScriptedModel(["Gist."]) | StrOutputParser(),
+    ],
+)
+def test_any_runnable_can_stand_for_the_model(run, runnable):
+    assert run(agent_with(runnable()), chat(3))["messages"][0].text.endswith("Gist.")
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        ("<think>Hmm.</think>\n\nGist.", "Gist."),
+        ("Hmm.</think>Gist.", "Gist."),
+        ("They asked about <think> and </think>.", "They asked about <think> and </think>."),
+    ],
+)
+def test_inline_reasoning_stays_out_of_the_summary(run, reply, kept):
+    summary = run(agent_with(ScriptedModel([reply])), chat(3))["messages"][0]
+    assert summary.text.endswith(f"to date:\n\n{kept}")
+
+
+def test_a_short_summary_of_a_tiny_source_is_kept(run):
+    assert len(run(agent_with(ScriptedModel([prose(100)])), chat(2, 1))["messages"]) == 3
 
 
 def test_a_broken_summarizer_is_asked_less_and_less_often_until_it_recovers(run):

@@ -98,7 +98,51 @@ def test_a_turn_of_ten_steps_selects_once_and_the_next_turn_again(run):
     assert s.shown == [[MORE, "lookup"]] * 10
     assert len(s.selector.calls) == 1
     run(s.agent, "will it rain?")
-    assert s.shown[-1] == [MORE, "weather"]
+    assert s.shown[-1] == [MORE, "lookup", "weather"]
+
+
+def test_earlier_tools_stay_in_their_order_and_the_least_recently_wanted_goes(run):
+    turns = [["weather", "refund"], [], ["refund"], ["lookup"], ["email", "lookup"]]
+    s = Setup([picks(*names) for names in turns], max_tools=3)
+    for _ in turns:
+        run(s.agent, "next")
+    assert [shown[1:] for shown in s.shown] == [
+        *[["refund", "weather"]] * 3,
+        ["refund", "weather", "lookup"],
+        ["refund", "lookup", "email"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("request_text", "tool"),
+    [("Where are my parcels?", "trackParcel"), ("환불을 받고 싶어요", "give_back")],
+)
+def test_an_outage_gives_a_shortlist_that_a_provider_accepts(run, openai, request_text, tool):
+    tools = [make_tool(f"tool_{n}", "Where my records are. 기록을 봅니다.") for n in range(300)]
+    tools += [make_tool("trackParcel"), make_tool("give_back", "주문을 환불합니다.")]
+    model = openai.model([tool_call(MORE, need="refund: 환불, parcel"), "done"])
+    stack = [LLMToolSelectorMiddleware(model=ScriptedModel([OSError()], repeat_last=True))]
+    run(create_agent(model, tools, middleware=stack), request_text)
+    first, second = (call.tool_names for call in openai.calls_to("test-model"))
+    assert tool in first and len(first) == 21
+    assert {"trackParcel", "give_back"} <= set(second) and second[:21] == first
+
+
+def test_an_answer_that_names_too_many_is_cut_to_what_a_provider_accepts(run):
+    tools = [make_tool(f"tool_{n}") for n in range(200)]
+    s = Setup([picks(*(tool.name for tool in tools))], tools=tools, always_include=["tool_199"])
+    run(s.agent, "hi")
+    assert len(s.shown[0]) == 128
+
+
+def test_the_selector_reads_how_a_long_description_opens(run):
+    s = Setup([picks()], tools=[make_tool("find", "Finds an order by its number. " * 99)])
+    run(s.agent, "hi")
+    assert (
+        s.selector.calls[0]
+        .messages[0]
+        .text.endswith("- find:" + " Finds an order by its number." * 6)
+    )
 
 
 def test_nothing_is_asked_when_all_tools_fit(run):
@@ -160,7 +204,7 @@ def test_an_empty_selection_is_an_answer(run):
         [ConnectionError("down")],
     ],
 )
-def test_a_useless_answer_or_an_outage_shows_all_tools_for_the_turn(run, answers, caplog):
+def test_a_useless_answer_or_an_outage_shows_all_of_a_few_tools_for_the_turn(run, answers, caplog):
     s = Setup(answers, [tool_call("lookup"), "done"], max_tools=1)
     with caplog.at_level(logging.INFO, "langchain_middlewares"):
         run(s.agent, "hi")

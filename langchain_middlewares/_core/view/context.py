@@ -1,10 +1,10 @@
-"""How summaries, context edits and the to-do list cooperate in any list order."""
+"""How summaries, context edits, previews and the to-do list cooperate in any list order."""
 
 import zlib
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage
 
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.hooks.io import IO
@@ -15,7 +15,6 @@ EDITED = "context_editing"
 """In `response_metadata`, as in LangChain: the request shows less than state holds."""
 PLAN = "plan"
 """In `response_metadata`: the fingerprint of the to-do list that this message shows."""
-RECALL_TOOL = "recall_tool_result"
 CROWDED = 0.8
 """A request above this share of the window leaves little room for the next result."""
 LOW_WATER = 0.75
@@ -45,13 +44,25 @@ def is_worthwhile(before: float, after: float, trigger: float, ceiling: float | 
 class ContextEditor(StackMember):
     """A middleware that edits what the model is shown, and leaves state whole."""
 
-    recall_tool = False
-
     async def _edit(self, request: ModelRequest[Any], io: IO) -> ModelRequest[Any]:
         raise NotImplementedError
 
     def _has_run_early(self) -> bool:
         return self in current_step().early_editors
+
+
+class ResultShaper(StackMember):
+    """A middleware that decides how a tool's result is first shown."""
+
+    async def _shape(self, messages: list[AnyMessage], io: IO) -> list[AnyMessage]:
+        raise NotImplementedError
+
+
+async def with_shaped_results(messages: list[AnyMessage], io: IO) -> list[AnyMessage]:
+    """Shape the results now, wherever the shaper stands, to measure what will be sent."""
+    for shaper in current_step().all(ResultShaper):
+        messages = await shaper._shape(messages, io)
+    return messages
 
 
 async def with_inner_edits(
@@ -65,24 +76,16 @@ async def with_inner_edits(
         if isinstance(member, ContextEditor):
             editors.insert(0, member)
     current_step().early_editors = editors
+    request = request.override(messages=await with_shaped_results(request.messages, io))
     for editor in editors:
         request = await editor._edit(request, io)
     return request
 
 
-def can_recall() -> bool:
-    """Whether the model has the tool that reads cleared and shortened results."""
-    return any(editor.recall_tool for editor in current_step().all(ContextEditor))
-
-
-def recall_hint(message: BaseMessage, offset: int = 0) -> str:
-    """Tell the model how to read `message`. Not every provider shows it the ids of its calls."""
-    start = f", offset={offset}" if offset else ""
-    return f'{RECALL_TOOL}(ref="{fingerprint(str(message.id))}"{start})'
-
-
 class PlanKeeper(StackMember):
     """A middleware with a plan that the model must not lose sight of."""
+
+    _shapes_requests = True
 
     def _reminder(self, state: State) -> HumanMessage | None:
         """Return the current plan as a message that is marked with `PLAN`."""

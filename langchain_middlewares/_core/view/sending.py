@@ -73,6 +73,8 @@ class Sender:
 
     async def _send(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
         request = with_valid_history(request)
+        for member in self._step.members:
+            request = member._last_view(request)
         request = request.override(messages=with_earlier_notices(request.messages))
         model = unconcealed(request.model)
         bind: Callable[..., object] = bind_tools

@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
-from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.messages import AnyMessage, BaseMessage, SystemMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.memo import Memo
 from langchain_middlewares._core.record.content import to_json
 from langchain_middlewares._core.tool_names import Tool
+from langchain_middlewares._core.view.growing import folded, last_reply
 from langchain_middlewares._core.view.tokens import bound_messages, count_message, count_messages
 
 # A larger gap is no matter of tokenizers: it is a file, a provider's tool or a trimmed history.
@@ -34,7 +35,22 @@ def _schema(tool: Tool) -> SystemMessage:
     )
 
 
-class Gauge:
+class _Recounts:
+    """An exact count tightens each message's bound, so the bounds are then added up afresh."""
+
+    times = 0
+
+
+def _recounts() -> _Recounts:
+    return current_step().invocation.note(_Recounts)
+
+
+def _add_bounds(earlier: tuple[int, int], messages: list[AnyMessage]) -> tuple[int, int]:
+    recounts, total = earlier
+    return recounts, total + bound_messages(messages)
+
+
+class RequestSize:
     """Measures one request: system prompt, tool schemas and messages.
 
     Reported usage may show that an inner layer hides tools, unless `all_tools` is set. Otherwise
@@ -48,15 +64,15 @@ class Gauge:
         self._messages = request.messages
         self._history = current_step().uncleared or request.messages
         self._reported = self._sent = 0
-        for position in reversed(range(len(self._history))):
-            if (message := self._history[position]).type == "ai":
-                if usage := message.usage_metadata:
-                    self._reported, self._sent = usage["input_tokens"], position
-                break
+        position = last_reply(self._history)
+        usage = getattr(self._history[position], "usage_metadata", None) if self._history else None
+        if usage:
+            self._reported, self._sent = usage["input_tokens"], position
 
     def bound(self) -> int:
         """Return a quick upper bound on what the request weighs, with no tokenizer."""
-        local = bound_messages([*self._tools, *self._prompt]) + bound_messages(self._messages)
+        local = bound_messages([*self._tools, *self._prompt])
+        local += folded(self._messages, (_recounts().times, 0), _add_bounds)[1]
         if not self._reported:
             return local
         return max(local, self._reported + _MAX_SCALE * bound_messages(self._history[self._sent :]))
@@ -94,6 +110,7 @@ class Gauge:
 
     @cached_property
     def _sizes(self) -> dict[int, int]:
+        _recounts().times += 1
         return {id(m): count_message(m) for m in (*self._prompt, *self._messages)}
 
     def _without_tools(self, messages: Sequence[BaseMessage]) -> int:

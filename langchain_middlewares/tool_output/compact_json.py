@@ -1,0 +1,87 @@
+"""Rewrite JSON in fewer tokens, with every key and value as it was."""
+
+import json
+from json.encoder import encode_basestring
+
+type Value = dict[str, Value] | list[Value] | str | bool | None
+
+_LITERALS = {True: "true", False: "false", None: "null"}
+
+
+class _Number(str):
+    """A number as it was written. As a `float` it could lose digits."""
+
+
+def compact(text: str) -> str:
+    """Return a JSON object or list with no spaces and no needless escapes, and other text as is.
+
+    A list of objects with the same keys becomes `{"$columns": [...], "$rows": [[...], ...]}`.
+    """
+    if not text.lstrip().startswith(("{", "[")) or '"$columns"' in text:
+        return text
+    try:
+        value = json.loads(
+            text,
+            parse_int=_Number,
+            parse_float=_Number,
+            parse_constant=_Number,
+            object_pairs_hook=_object,
+        )
+        shorter = _write(value)
+        shorter.encode()  # Half of a surrogate pair can only be sent as an escape.
+    except ValueError, RecursionError:
+        return text
+    return shorter
+
+
+def _object(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError("A repeated key would be lost.")
+    return fields
+
+
+def _write(value: Value) -> str:
+    if isinstance(value, _Number):
+        return value
+    if isinstance(value, str):
+        return encode_basestring(value)
+    if isinstance(value, dict):
+        fields = [f"{encode_basestring(key)}:{_write(item)}" for key, item in value.items()]
+        return "{" + ",".join(fields) + "}"
+    if isinstance(value, list):
+        return _as_rows(value) or _write_list(value)
+    return _LITERALS[value]
+
+
+def _write_list(items: list[Value]) -> str:
+    return "[" + ",".join(map(_write, items)) + "]"
+
+
+def _as_rows(items: list[Value]) -> str | None:
+    """Return `None` unless the items are like objects, whose keys cost more than a header."""
+    columns = _columns(items)
+    header = _write_list(list(columns))
+    if not columns or len(header) * (len(items) - 1) <= len('{"$columns":,"$rows":}'):
+        return None
+    rows = [_write_list(list(row)) for row in zip(*columns.values(), strict=True)]
+    return f'{{"$columns":{header},"$rows":[{",".join(rows)}]}}'
+
+
+def _columns(items: list[Value]) -> dict[str, list[Value]]:
+    """Return the values under each key. Like objects inside give columns such as `price.net`."""
+    objects = [item for item in items if isinstance(item, dict)]
+    if len(items) < 2 or len(objects) < len(items):
+        return {}
+    keys = objects[0].keys()
+    if any("." in key for key in keys) or any(item.keys() != keys for item in objects):
+        return {}
+    columns: dict[str, list[Value]] = {}
+    for key in keys:
+        values = [item[key] for item in objects]
+        inner = _columns(values)
+        if not inner:
+            columns[key] = values
+        for name, inner_values in inner.items():
+            columns[f"{key}.{name}"] = inner_values
+    return columns

@@ -1,0 +1,43 @@
+"""The tools that a thread is shown, and how they change with as little rewriting as may be."""
+
+import zlib
+from collections.abc import Collection
+from typing import NotRequired, TypedDict
+
+from langchain_middlewares._core.tool_names import Tool, name_of
+
+
+class Selection(TypedDict):
+    """One selector's choice, as checkpoints hold it."""
+
+    turn: str | None
+    """The id of the user's message."""
+    tools: list[str] | None
+    """The most recently wanted come first. `None` stands for all."""
+    offered: list[int]
+    """The count and checksum of the names that were chosen from."""
+    added: NotRequired[list[str]]
+    """Those that came after the first choice. They go last, in this order."""
+
+
+def checksum(names: Collection[str]) -> list[int]:
+    """Return what `Selection.offered` holds."""
+    return [len(names), zlib.crc32(" ".join(sorted(names)).encode())]
+
+
+def after(earlier: Selection, wanted: list[str], room: int) -> Selection:
+    """Return the `wanted` tools, with as many of the earlier ones as there is `room` for."""
+    before = earlier["tools"]
+    if before is None:
+        return {**earlier, "tools": wanted, "added": []}
+    others = [name for name in before if name not in wanted]
+    new = [name for name in wanted if name not in before]
+    tools = wanted + others[: max(0, room - len(wanted))]
+    added = [name for name in earlier.get("added", ()) if name in tools]
+    return {**earlier, "tools": tools, "added": added + new}
+
+
+def in_order(tools: list[Tool], selection: Selection) -> list[Tool]:
+    """Keep the agent's order, but put later additions last, after what a provider has cached."""
+    places = {name: place for place, name in enumerate(selection.get("added", ()), 1)}
+    return sorted(tools, key=lambda tool: places.get(name_of(tool), 0))
