@@ -53,7 +53,7 @@ class PIIMiddleware(PrivacyGuard, StackMember):
         phone_regions: The countries whose national forms count as phone numbers.
         recognizers: Presidio recognizers to run as well.
         analyzer: A Presidio `AnalyzerEngine` for the types that are not built in.
-        spacy_model: The installed model, or its folder, that finds `"person"`.
+        spacy_model: An installed model, or its folder, to find names that have no cue.
         score_threshold: The least score that counts, from `recognizers` and other Presidio types.
     """
 
@@ -72,7 +72,7 @@ class PIIMiddleware(PrivacyGuard, StackMember):
         phone_regions: Iterable[str] = ("US", "KR"),
         recognizers: Sequence[Any] = (),
         analyzer: Any = None,
-        spacy_model: str = "en_core_web_sm",
+        spacy_model: str | None = None,
         score_threshold: float = 0.4,
     ) -> None:
         strategies, fallback = strategies_by_type(pii_type, strategy, recognizers)
@@ -87,6 +87,7 @@ class PIIMiddleware(PrivacyGuard, StackMember):
         self.apply_to_output = apply_to_output
         self.apply_to_tool_results = apply_to_tool_results
         self._hash_key = hash_key.encode() if isinstance(hash_key, str) else hash_key
+        asked = strategy if isinstance(strategy, Mapping) else ()
         self._detector = Detector(
             list(strategies),
             detector,
@@ -96,6 +97,7 @@ class PIIMiddleware(PrivacyGuard, StackMember):
             analyzer=analyzer,
             spacy_model=spacy_model,
             score_threshold=score_threshold,
+            by_default=[name for name in strategies if pii_type is None and name not in asked],
         )
         pseudonymizes = "pseudonymize" in (*strategies.values(), fallback)
         surfaces = {

@@ -8,7 +8,11 @@ from typing import Any
 from langchain.agents.middleware import PIIMatch
 
 from langchain_middlewares._core.options import check_choice
-from langchain_middlewares.pii.finding.detector import DEFAULT_TYPES, builtin_name
+from langchain_middlewares.pii.finding.detector import (
+    CONVERSATIONAL_TYPES,
+    DEFAULT_TYPES,
+    builtin_name,
+)
 from langchain_middlewares.pii.finding.numbers import digits_of
 from langchain_middlewares.pii.finding.text import Text
 
@@ -24,7 +28,8 @@ def strategies_by_type(
         chosen |= types
     elif types is None:
         entities = [builtin_name(e) for source in recognizers for e in source.supported_entities]
-        types = [*DEFAULT_TYPES, *entities, *chosen]
+        left_out = CONVERSATIONAL_TYPES if strategy == "block" else ()
+        types = [*(name for name in DEFAULT_TYPES if name not in left_out), *entities, *chosen]
     names = [types] if isinstance(types, str) else list(types)
     if not names or not all(isinstance(name, str) and name for name in names):
         raise ValueError(f"pii_type must be one or more type names, got {types!r}")

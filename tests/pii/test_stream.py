@@ -72,7 +72,7 @@ def test_tokens_still_stream(run, openai):
 
 def test_only_a_possible_start_is_held_back(run):
     pieces = ["Hello ", "there, ", "你好", "世界。", "안녕 ", "kim", "@example", ".com", " bye "]
-    events = run.stream(agent_with(Chunks(pieces), guard()), "hi")
+    events = run.stream(agent_with(Chunks(pieces), guard(["email", "phone_number", "ip"])), "hi")
     assert tokens(events) == [*pieces[:5], "[REDACTED_EMAIL] bye "]
 
 
@@ -116,6 +116,7 @@ def test_a_heading_is_remembered_down_a_long_table(run):
     text = "| name | phone |\n|---|---|\n" + "| Ann | 4155550132 |\n" * 150
     agent = agent_with(Chunks(cut(text, random.Random(5))), guard())
     expected = text.replace("4155550132", "[REDACTED_PHONE_NUMBER]")
+    expected = expected.replace("Ann", "[REDACTED_PERSON]")
     assert "".join(tokens(run.stream(agent, "hi"))) == expected
 
 

@@ -3,8 +3,42 @@
 import re
 from collections.abc import Iterator
 
+from langchain_middlewares.pii.finding.text import Span, Text, compiled
+
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NAMES = _MONTHS.split()
+
+_MONTH = rf"(?i:{'|'.join(f'{name[:3]}(?:{name[3:]})?' for name in _MONTH_NAMES)}|sept)\.?"
+_DAY = r"[0-3]?\d(?:st|nd|rd|th)?"
+_YEAR = r"(?:19|20)\d\d"
+_DATE = (
+    rf"(?<![0-9A-Za-z])(?:(?:{_YEAR}|\d\d?)(?:[/-]|\. ?)\d\d?(?:[/-]|\. ?)(?:{_YEAR}|\d\d?)"
+    rf"|(?:{_YEAR}|\d\d)[년年] ?\d\d?[월月] ?\d\d?[일日]|(?:19|20)?\d\d[01]\d[0-3]\d"
+    rf"|{_MONTH} {_DAY}(?:,? {_YEAR})?|{_DAY}(?: of |[ -])?{_MONTH}(?:,? ?-?{_YEAR}|-\d\d)?"
+    rf"|{_YEAR} \d\d \d\d|\d\d?월 ?\d\d?일)(?![0-9]|[A-SU-Za-z]|-\d)"
+)
+_LABEL = (
+    r"(?:birth ?_?(?:date|day|dt)?|(?<![a-z])(?:d\.?o\.?b|b-?day|born)"
+    r"|생년 ?월일|생일|출생일?자?|生年月日)"
+    r"(?: ?\([^()]{1,14}\)| \d자리)?"
+    r"(?:[은는이]|(?: should be| is| was| on| to| as| of| the| it's|\?)*)"
+    r"[\W_]{0,8}\Z"
+)
+_BORN_AFTER = r"\.? ?생(?![가-힣])|\.? ?생[이입으의]"
+_TIME_OF_DAY = r" \d\d:\d\d:\d\d\.\d"  # `stat` prints the birth of a file.
+DATE_SHAPE = rf"{_DATE}(?:{_BORN_AFTER}|{_TIME_OF_DAY})?.?"
+
+
+def birth_dates(text: Text) -> Iterator[Span]:
+    """Find dates that are labelled as someone's birth. Other dates are left alone."""
+    if not text.mentions("birth", "dob", "d.o.b", "born", "bday", "b-day", "생", "生"):
+        return
+    for match in compiled(_DATE).finditer(text.plain):
+        is_labelled = text.follows(match.start(), _LABEL)
+        if (is_labelled and not compiled(_TIME_OF_DAY).match(text.plain, match.end())) or compiled(
+            _BORN_AFTER
+        ).match(text.plain, match.end()):
+            yield match.span()
 
 
 def _readings(value: str) -> Iterator[tuple[str, int, int]]:

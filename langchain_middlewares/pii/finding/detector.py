@@ -8,7 +8,18 @@ from typing import Any, NamedTuple
 from langchain.agents.middleware import PIIMatch
 
 from langchain_middlewares.pii.errors import MAX_CHARACTERS, PIIScanError
-from langchain_middlewares.pii.finding import internet, numbers, phones, presidio, secrets
+from langchain_middlewares.pii.finding import (
+    dates,
+    internet,
+    labelled,
+    names,
+    numbers,
+    phones,
+    postal,
+    presidio,
+    secrets,
+    words,
+)
 from langchain_middlewares.pii.finding.text import UNFINISHED_ESCAPE, Text, compiled
 
 LONGEST_UNKNOWN_VALUE = 128
@@ -42,8 +53,24 @@ FORMATS = {
     "kr_passport": Format(numbers.kr_passports, numbers.PASSPORT_SHAPE),
     "kr_driver_license": Format(numbers.kr_driver_licenses, numbers.LICENSE_SHAPE),
     "phone_number": Format(phones.phone_numbers, phones.PHONE_SHAPE),
+    "kr_customs_code": Format(
+        labelled.kr_customs_codes, labelled.CUSTOMS_SHAPE, uses_presidio=False
+    ),
+    "passport": Format(labelled.passports, labelled.ID_SHAPE, uses_presidio=False),
+    "national_id": Format(labelled.national_ids, labelled.ID_SHAPE),
+    "bank_account": Format(labelled.bank_accounts, labelled.ACCOUNT_SHAPE, uses_presidio=False),
+    "card_security_code": Format(
+        labelled.card_security_codes, numbers.NUMBER_SHAPE, uses_presidio=False
+    ),
+    "birth_date": Format(dates.birth_dates, dates.DATE_SHAPE, uses_presidio=False),
+    "address": Format(postal.addresses, postal.ADDRESS_SHAPE, uses_presidio=False),
+    "person": Format(names.names, names.NAME_SHAPE, uses_presidio=False),
 }
 DEFAULT_TYPES = tuple(name for name in FORMATS if name != "url")
+CONVERSATIONAL_TYPES = ("person", "address", "birth_date")
+"""Ordinary conversation holds these, so they block a run only if they are asked for by name."""
+
+_FREE_FORM_TYPES = {"person", "address", "secret"}
 _PRESIDIO_NAMES = {"email_address": "email", "ip_address": "ip", "iban_code": "iban"}
 
 
@@ -55,7 +82,7 @@ def builtin_name(pii_type: str) -> str:
 def identity(pii_type: str, value: str) -> str:
     """Reduce the spellings of one value to the same text."""
     name = builtin_name(pii_type)
-    if name in ("email", "ip", "person"):
+    if name in ("email", "ip", "person", "address", "birth_date"):
         return value.casefold()
     if name in FORMATS and name not in ("secret", "url"):
         return compiled(r"[\s().:-]").sub("", Text(value).plain).casefold()
@@ -102,7 +129,11 @@ def unfinished_from(text: str, shape: str, start: int = 0) -> int:
 
 
 class Detector:
-    """Finds the values of some types. It keeps nothing of what it reads."""
+    """Finds the values of some types. It keeps nothing of what it reads.
+
+    `by_default` are the types that the user did not name. They ask less: `ip` leaves out loopback
+    addresses, and `person` uses a model only if it is given one.
+    """
 
     def __init__(
         self,
@@ -113,8 +144,9 @@ class Detector:
         phone_regions: tuple[str, ...],
         recognizers: Sequence[Any],
         analyzer: Any,
-        spacy_model: str,
+        spacy_model: str | None,
         score_threshold: float,
+        by_default: Sequence[str] = (),
     ) -> None:
         self._allowed = {(name, identity(name, value)) for value in allow for name in types}
         self._custom, self._first_type = custom, types[0]
@@ -127,16 +159,27 @@ class Detector:
         order = {name: position for position, name in enumerate(FORMATS)}
         for name in sorted(types, key=lambda name: order.get(builtin_name(name), -1)):
             finders = _from_recognizers(name, recognizers, score_threshold)
+            is_named = name not in by_default
             if custom is not None:
                 pass
             elif builtin := FORMATS.get(builtin_name(name)):
                 if builtin.find is phones.phone_numbers:
                     builtin = builtin._replace(find=partial(builtin.find, regions=phone_regions))
+                if builtin.find is internet.ip_addresses:
+                    builtin = builtin._replace(find=partial(builtin.find, loopback=is_named))
                 self._formats.append((name, builtin))
+                if builtin.find is names.names:
+                    model = spacy_model or (presidio.installed_model() if is_named else None)
+                    finders += _name_models(analyzer, model, score_threshold)
             elif not finders:
-                finders = _from_presidio(name, analyzer, spacy_model, score_threshold)
+                finders = _from_presidio(name, analyzer, score_threshold)
             self._formats += [(name, Format(finder)) for finder in finders]
         shapes = dict.fromkeys(form.shape for _, form in self._formats)
+        self._reads_words = custom is None and not _FREE_FORM_TYPES.isdisjoint(
+            map(builtin_name, types)
+        )
+        if self._reads_words:
+            words.english()  # Now, and not later on an event loop.
         self._shape = "|".join(filter(None, shapes))
         self.is_opaque = callable(custom) or None in shapes
         self._uses_presidio = any(form.uses_presidio for _, form in self._formats)
@@ -151,28 +194,36 @@ class Detector:
         if self._uses_presidio:
             presidio.load()
 
-    def __call__(self, raw: str) -> list[PIIMatch]:
-        """Return the matches in order, with no overlaps."""
+    def __call__(self, raw: str, lead_in: str = "") -> list[PIIMatch]:
+        """Return the matches in order, with no overlaps.
+
+        For a string in structured data, pass `fields.lead_in(key, holder, parent_key)`, so that
+        its key counts as a label. Positions are in `raw` either way.
+        """
         if len(raw) > MAX_CHARACTERS:
             raise PIIScanError(
                 f"A text of {len(raw):,} characters is too long to check for PII. "
                 f"The limit is {MAX_CHARACTERS:,}."
             )
-        text = Text(raw)
-        found = [
-            match_at(raw, name, *text.raw_span(*span))
-            for name, form in self._formats
-            for span in form.find(text)
-        ]
+        found = list(self._format_matches(raw, lead_in))
         if self._custom is not None:
             found += (match for match in self._custom_matches(raw) if match["value"])
         if self._allowed:
-            found = [
-                match
-                for match in found
-                if (match["type"], identity(match["type"], match["value"])) not in self._allowed
-            ]
+            found = [match for match in found if not self.allows(match)]
         return merged(raw, found)
+
+    def allows(self, match: PIIMatch) -> bool:
+        """Whether the user asked for this value to be left as it is."""
+        return (match["type"], identity(match["type"], match["value"])) in self._allowed
+
+    def _format_matches(self, raw: str, lead_in: str) -> Iterator[PIIMatch]:
+        text = Text(f'{lead_in}{raw}"' if lead_in else raw)
+        for name, form in self._formats:
+            for span in form.find(text):
+                start, end = text.raw_span(*span)
+                start, end = max(start - len(lead_in), 0), min(end - len(lead_in), len(raw))
+                if start < end:
+                    yield match_at(raw, name, start, end)
 
     def _custom_matches(self, raw: str) -> Iterator[PIIMatch]:
         if isinstance(self._custom, str):
@@ -190,8 +241,9 @@ class Detector:
 
     def may_find(self, raw: str) -> bool:
         """Whether a value could start in this text, whatever came before. Most words say no."""
-        is_builtin = self._custom is None and not self.is_opaque
-        return not is_builtin or bool(compiled(_IN_EVERY_VALUE).search(Text(raw).plain))
+        if self._custom is not None or self.is_opaque or self._reads_words:
+            return True
+        return bool(compiled(_IN_EVERY_VALUE).search(Text(raw).plain))
 
     def undecided_from(self, raw: str, start: int) -> int:
         """Return the position, from `start`, before which no more text can change the matches."""
@@ -200,6 +252,8 @@ class Detector:
             escape = compiled(UNFINISHED_ESCAPE).search(raw, max(start, len(raw) - 30))
             text = Text(raw[start : escape.start() if escape else None])
             position = start + text.raw_position(unfinished_from(text.plain, f"(?a){self._shape}"))
+            whole = Text(raw)
+            position = min(position, max(start, whole.raw_position(whole.tables.unfinished_row())))
         if isinstance(self._custom, str):
             position = min(position, unfinished_from(raw, self._custom, start))
         return position
@@ -214,14 +268,19 @@ def _from_recognizers(name: str, sources: Iterable[Any], threshold: float) -> li
     ]
 
 
-def _from_presidio(name: str, analyzer: Any, model: str, threshold: float) -> list[presidio.Finder]:
+def _name_models(analyzer: Any, spacy_model: str | None, threshold: float) -> list[presidio.Finder]:
+    """Return the user's models for names that have no cue."""
+    if analyzer is not None and "PERSON" in analyzer.get_supported_entities():
+        return [presidio.analyzer_finder(analyzer, "PERSON", threshold)]
+    return [presidio.person_finder(spacy_model)] if spacy_model else []
+
+
+def _from_presidio(name: str, analyzer: Any, threshold: float) -> list[presidio.Finder]:
     if analyzer is not None and name.upper() in analyzer.get_supported_entities():
         return [presidio.analyzer_finder(analyzer, name.upper(), threshold)]
-    if name.lower() == "person":
-        return [presidio.person_finder(model)]
     if finders := _from_recognizers(name, presidio.pattern_recognizers(), threshold):
         return finders
     raise ValueError(
-        f"Unknown PII type: {name}. Must be one of {[*FORMATS, 'person']}, a Presidio entity, "
+        f"Unknown PII type: {name}. Must be one of {[*FORMATS]}, a Presidio entity, "
         "or come with a custom detector, recognizer or analyzer."
     )

@@ -22,7 +22,26 @@ def candidates(text: Text, form: str, shortest: int) -> Iterator[re.Match[str]]:
     )
     for start, end in text.number_runs:
         if end - start >= shortest:
-            yield from pattern.finditer(text.plain, start, end + 1)
+            for match in pattern.finditer(text.plain, start, end + 1):
+                if not is_in_uuid(text.plain, match.start()):
+                    yield match
+
+
+def is_in_uuid(text: str, position: int) -> bool:
+    """Whether these digits are a piece of a UUID."""
+    nearby = compiled(_UUID).finditer(text, max(0, position - 30), position + 36)
+    return any(uuid.start() <= position < uuid.end() for uuid in nearby)
+
+
+def is_among_numbers(text: str, start: int, end: int, most: int = 0) -> bool:
+    """Whether groups with spaces between them are some columns of a longer row of numbers."""
+    if not compiled(r"\d+(?:\s+\d+)+").fullmatch(text, start, end):
+        return False
+    before = compiled(r"(?:[ \t]+[\d.:-]*\d)*").match(text[max(0, start - 30) : start][::-1])
+    after = compiled(r"(?:[ \t]+-?\d[\d.]*)*").match(text, end, end + 30)
+    assert before
+    assert after
+    return len(before[0].split()) + len(after[0].split()) > most
 
 
 _GAP = r"(?: ?[./_·-]\s?|\s{1,4})"
@@ -66,9 +85,10 @@ def _cards_at(text: Text, start: int) -> Iterator[tuple[bool, Span]]:
     for form in _CARD_FORMS:
         if not (match := compiled(rf"{form}(?![0-9A-Za-z])").match(plain, start)):
             continue
-        nearby = compiled(_UUID).finditer(plain, max(0, start - 24), start + 36)
-        if any(uuid.start() <= start < uuid.end() for uuid in nearby):
+        if is_in_uuid(plain, start):
             return
+        if _is_part_of_a_log(text, match) and not text.has_label(start, _CARD_LABEL):
+            continue
         digits = digits_of(match[0])
         issued = compiled(_ISSUED).fullmatch(digits)
         in_fours = len(digits) == 16 and len(match[0]) > 16 and digits[:2] not in ("19", "20")
@@ -82,6 +102,24 @@ def _cards_at(text: Text, start: int) -> Iterator[tuple[bool, Span]]:
                 yield False, match.span()
         elif in_fours and not text.is_other_number(start) and is_valid("CreditCard", digits):
             yield False, match.span()
+
+
+def _is_part_of_a_log(text: Text, match: re.Match[str]) -> bool:
+    """Whether these digits are an id such as `blk_-49…`, decimals, or columns of numbers."""
+    plain, (start, end) = text.plain, match.span()
+    if match[0].isdigit():
+        is_glued = compiled(r"(?:_-?|[0-9A-Za-z]-|[ =]-)\Z").search(plain, max(0, start - 2), start)
+        is_id = compiled(r"(?:(?<![a-z])id|size|bytes|offset|hash|seed)\W{1,4}\Z").search(
+            text.before(start)
+        )
+        is_unusual = len(match[0]) not in (15, 16)
+        is_decimal = compiled(r"\.\d").match(plain, end)
+        return bool(
+            (is_unusual and (is_glued or is_id or is_decimal)) or plain.endswith("_-", 0, start)
+        )
+    gaps = set(compiled(r"[./_·-]|\s+").findall(match[0]))
+    has_decimals = "." in gaps and len(gaps) > 1
+    return has_decimals or is_among_numbers(plain, start, end, most=3)
 
 
 IBAN_SHAPE = r"(?<![0-9A-Za-z])(?i:iban)?[A-Za-z]{2}\d\d(?:[ -]?[0-9A-Za-z]){0,31}"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from langchain_middlewares.pii.finding.numbers import digits_of
+from langchain_middlewares.pii.finding.numbers import digits_of, is_among_numbers, is_in_uuid
 from langchain_middlewares.pii.finding.presidio import recognizer
 from langchain_middlewares.pii.finding.text import IN_NUMBER, Span, Text, compiled, word_start
 
@@ -83,7 +83,7 @@ def phone_numbers(text: Text, regions: tuple[str, ...]) -> Iterator[Span]:
         ):
             found += _international(text, match)
         for match in national.finditer(plain, *window):
-            if match.start() < run_end and not text.is_other_number(match.start()):
+            if match.start() < run_end and not _is_other_number(text, match):
                 found.append(match.span())
         yield from found
         covered = bytearray(window[1] - window[0])
@@ -93,6 +93,21 @@ def phone_numbers(text: Text, regions: tuple[str, ...]) -> Iterator[Span]:
             start, end = match.span()
             if start < run_end and not any(covered[start - window[0] : end - window[0]]):
                 yield from _by_label_or_plan(text, match, regions)
+
+
+def _is_other_number(text: Text, match: re.Match[str]) -> bool:
+    """Whether a number of a national form is something else: an order, an id or some columns."""
+    start, end = match.span()
+    if text.is_other_number(start) or is_in_uuid(text.plain, start):
+        return True
+    if not compiled(r"[2-9]\d\d \d{3} \d{4}").fullmatch(match[0]):
+        return False
+    import phonenumbers
+
+    is_assigned = phonenumbers.is_valid_number(phonenumbers.parse(match[0], "US"))
+    return is_among_numbers(text.plain, start, end, most=1) or not (
+        is_assigned or "555" in match[0]
+    )
 
 
 def _international(text: Text, match: re.Match[str]) -> list[Span]:

@@ -1,28 +1,14 @@
-"""API keys, tokens and private keys, by the forms that their issuers publish."""
+"""API keys, tokens and passwords: by the forms that their issuers publish, and by their labels."""
 
+import re
 from collections.abc import Iterator
 
+from langchain_middlewares._core.credentials import PRIVATE_KEY, TOKEN
+from langchain_middlewares.pii.finding.fields import FIELD_SHAPE, Field
+from langchain_middlewares.pii.finding.labels import Kind, as_words
 from langchain_middlewares.pii.finding.text import Span, Text, compiled
+from langchain_middlewares.pii.finding.words import SOFTWARE, english, word_set
 
-_KEY_KIND = r"[A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-_PRIVATE_KEY = (
-    rf"-----BEGIN {_KEY_KIND}(?:(?:(?!-----)[\s\S]){{0,16000}}-----END {_KEY_KIND}"
-    r"|(?:\s{1,8}[A-Za-z0-9+/=]{16,})*)"  # A key that was cut short.
-)
-_TOKENS = (
-    r"sk-(?:ant|proj|svcacct|admin|or|lf)-[\w-]{20,}",  # Anthropic, OpenAI, OpenRouter, Langfuse
-    r"sk-[A-Za-z0-9]{20,}[\w-]*",
-    r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9]{24,}",  # Stripe
-    r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b",  # AWS
-    r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}|glpat-[\w-]{20,}",
-    r"xox[abeoprs]-[A-Za-z0-9-]{10,}|xapp-\d-[A-Za-z0-9-]{10,}",  # Slack
-    r"hooks\.slack\.com/services/[A-Za-z0-9/]{20,}",
-    r"AIza[\w-]{30,}|ya29\.[\w-]{20,}|GOCSPX-[\w-]{20,}",  # Google
-    r"(?:hf|npm|gsk|r8|shpat|dop_v1)_[A-Za-z0-9]{30,}|(?:xai|pplx|tvly)-[A-Za-z0-9]{30,}",
-    r"lsv2_(?:pt|sk)_\w{30,}|pypi-AgE[\w-]{40,}",
-    r"SG\.[\w-]{16,32}\.[\w-]{16,}",  # SendGrid
-    r"eyJ(?<![_-]eyJ)[\w-]{8,}\.eyJ[\w-]{4,}\.[\w-]*",  # JWT
-)
 # These have no form of their own, so only the group, after the words that announce it, is secret.
 _ANNOUNCED = (
     r"[Bb]earer (?=[A-Za-z_.~+/-]{0,40}\d)([\w.~+/-]{20,}=*)",
@@ -31,12 +17,114 @@ _ANNOUNCED = (
     r"AccountKey=([A-Za-z0-9/+]{40,}=*)",
 )
 _URL_PASSWORD = r"://[\w.%-]{0,64}:(?![$<{*\[])([^\s/@\"']{3,128})@"
-SECRET_SHAPE = (
-    rf"(?<![A-Za-z0-9])(?:{'|'.join(_TOKENS + _ANNOUNCED)})|{_PRIVATE_KEY}|{_URL_PASSWORD}"
+_BY_FORM = rf"(?<![A-Za-z0-9])(?:{TOKEN}|{'|'.join(_ANNOUNCED)})|{PRIVATE_KEY}|{_URL_PASSWORD}"
+_STATED = (
+    r"(?:[Pp]assword (?:is|was|to)|--password|(?:비밀번호|비번|패스워드)[는은가]?) [\"'`]?"
+    r"(?=[!-~]{0,40}[\d!@#$%^&*])([!#-&(-_a-~]{3,128}(?<![.,;)?]))(?![자개회번분])"
 )
+SECRET_SHAPE = rf"{_BY_FORM}|{_STATED.partition('(?=')[0]}[!-~]*|{FIELD_SHAPE}[!-~]*"
+
+_STAND_IN = (
+    r"(?i)\$\{|\$\(|\$[A-Z_]+\Z|%[s(]|\{.*\}|<.*>|\[[A-Z_]+\w*\]|.*(?:\*{3}|x{4}|\.{3}|…)"
+    r"|(?:.*[ _-])?your[ _-]|[./~]+/|/[a-z]+/|https?://|(?:true|false|none|null|nil|undefined)\Z"
+)
+_NOT_SECRET_KEY = (
+    r"\b(?:page|next|continuation|cursor|sync|cancel\w*|idempotency|pad|[be]os|unk|has|is|use|show"
+    r"|first|second|last|forward|backward|render|compiler|one|single|multi|low|high|boarding) "
+)
+_LABEL_WORDS = word_set("credential credentials key pass passwd password pw pwd secret token")
+_TYPE_NAMES = word_set("any bool boolean bytes int number optional required str string text")
 
 
 def secrets(text: Text) -> Iterator[Span]:
-    """Find well-known keys and tokens, and the password in a connection string."""
-    for match in compiled(SECRET_SHAPE).finditer(text.plain):
-        yield match.span(match.lastindex or 0)
+    """Find well-known keys and tokens, passwords in connection strings, and labelled secrets."""
+    # Searching the long words alone is ten times as quick, and nearly always finds nothing.
+    long_words = " ".join([word for word in text.plain.split() if len(word) > 14])
+    announcements = ("://", "-----begin", "bearer ", ": basic ", "access", "accountkey")
+    if text.mentions(*announcements) or compiled(TOKEN).search(long_words):
+        for match in compiled(_BY_FORM).finditer(text.plain):
+            yield match.span(match.lastindex or 0)
+    if text.mentions("password ", "비밀번호", "비번", "패스워드"):
+        for match in compiled(_STATED).finditer(text.plain):
+            if not compiled(_STAND_IN).match(match[1]) and not re.fullmatch(
+                r"\d+[-~]\d+", match[1]
+            ):
+                yield match.span(1)
+    for field in text.fields:
+        if field.kind is Kind.SECRET and (length := _in_field(text.plain, field)):
+            yield field.start, field.start + length
+
+
+def _in_field(text: str, field: Field) -> int:
+    """Return the length of the secret that a field's value starts with, or 0."""
+    key, value = as_words(field.key), field.value
+    if not field.enclosed:
+        value = _bare_value(text, field)
+    is_password = re.search(r"(?:pass\w*|pwd?|[가-힣])[ \d]*\Z", key)
+    if len(value) < 3 or compiled(_STAND_IN).match(value):
+        return 0
+    if re.search(rf"{_NOT_SECRET_KEY}(?:token|pass|password)\Z", key):
+        return 0
+    if not (is_password or field.key.isupper() or key.endswith("secret") or _looks_random(value)):
+        return 0
+    if key == "token" and not _looks_random(value):
+        return 0
+    if not field.enclosed:
+        return len(value) * (not _is_code(value, field))
+    if " " in value or not value.isascii():  # Perhaps a message or a translation.
+        is_phrase = is_password and value.isascii() and value[0].islower()
+        return len(value) * bool(is_phrase and "password" not in value and len(value.split()) < 7)
+    is_a_name = not re.search(r"\d", value) and key.split()[-1] in as_words(value).split()
+    return len(value) * (not is_a_name and value.lower() not in _TYPE_NAMES)
+
+
+def _bare_value(text: str, field: Field) -> str:
+    """Read an unquoted value, which ends at a space, or at the next pair of a query or a DSN."""
+    word = compiled(r"[!#-&(-_a-~]*").match(text, field.start)
+    assert word
+    value = re.split(r"[&;,][A-Za-z_ ]+=", word[0])[0]
+    return value if field.key.isupper() and "(" in value else value.rstrip(",;.)}")
+
+
+def _looks_random(value: str) -> bool:
+    has_digit = re.search(r"\d", value) and re.search("[A-Za-z]", value)
+    is_mixed = len(re.findall("[a-z][A-Z]", value)) > 3 and len(value) > 19
+    return len(value) > 7 and " " not in value and bool(has_digit or is_mixed)
+
+
+def _is_code(value: str, field: Field) -> bool:
+    """Whether an unquoted value is a variable, a call or a type, or the start of a sentence."""
+    rest = field.value[len(value) :]
+    if re.match(r"[\w.:*&!?>-]*[(\[{<]", value) and not (
+        field.key.isupper() and value[-1] not in ")]("
+    ):
+        return True
+    if re.fullmatch(
+        r"[*&@$!]*[A-Za-z_]\w*(?:(?:\.|->|::|\?\.)[A-Za-z_]\w*)+[!?:]?|[*&@$][A-Za-z_]+", value
+    ):
+        return True
+    if not re.fullmatch(r"[A-Za-z_]\w*[:?]?", value):
+        return not re.search(r"\d|[A-Za-z][!@#$%^&*+]|\w-\w+-", value) or bool(
+            re.fullmatch(r"\d{3}|0x\w+", value)
+        )
+    words = as_words(value).split()
+    is_setting = field.key.isupper() and field.separator == "=" and not value.isupper()
+    if re.search(r"\d", value):
+        is_variable = not _LABEL_WORDS.isdisjoint(words) and len(words[-1]) == 1
+        return (is_variable and not is_setting) or bool(
+            re.fullmatch(r"[a-z]\d|[a-z]*(?:8|32|64|256)", value)
+        )
+    if rest.strip() and not re.match(r"\s+(?:#|\w+=)|[&;]\w|[\"']", rest):
+        return True
+    if value.lower() in _TYPE_NAMES or value[-1] in ":?" or value.isupper():
+        return True
+    if is_setting or (field.key.isupper() and field.separator == ":" and value.islower()):
+        return "_" in value and not _LABEL_WORDS.isdisjoint(words)
+    if len(words) > 1 or value in field.key.lower():
+        return not _looks_random(value)
+    is_stock = value in SOFTWARE or value in english().passwords
+    return (
+        field.separator != ":"
+        if not is_stock and value.lower() not in english().known
+        else not is_stock
+    )

@@ -4,9 +4,11 @@ import html
 import re
 import unicodedata
 from bisect import bisect_right
+from collections.abc import Iterable
 from functools import cache, cached_property
 
-from langchain_middlewares.pii.finding.tables import LONGEST_ROW, Tables
+from langchain_middlewares.pii.finding.fields import Field, fields_in
+from langchain_middlewares.pii.finding.tables import Tables
 
 type Span = tuple[int, int]
 
@@ -26,15 +28,18 @@ _ODD_CHARACTER = (
     "\u0660-\u0669\u06f0-\u06f9\u0966-\u096f\u09e6-\u09ef\u0e50-\u0e59]"
 )
 _JAMO = "[\u1100-\u1112][\u1161-\u1175][\u11a8-\u11c2]?"  # A syllable, as macOS may save it.
-_ESCAPE = r"\\(?:u001b\[[0-9;]{0,20}m|u[0-9a-fA-F]{4}|[_./@-])"
-_COLOUR = r"\x1b\[[0-9;]{0,20}m"
+_STYLE = r"(?:\[[0-9;]{0,20}[mK]|\(B)"
+_ESCAPE = rf"\\(?:(?:u001[bB]|x1[bB]|033){_STYLE}|u[0-9a-fA-F]{{4}}|[_./@-])"
+_COLOUR = rf"\x1b{_STYLE}"
+_WHOLE_FLOAT = r"\d(?<=\d{8})\.00?(?![\d.])"  # As a spreadsheet saves a phone number.
 _PERCENT = r"%(?:40|2[026BCF]|3[ACDEF])"
 _ENTITY = (
     r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|(?:nb|en|em|thin)sp|shy|zwn?j|[nm]dash|hyphen|minus|plus"
     r"|commat|period|colon|[lr]par|sol|lowbar|apos|quot|[lg]t);"
 )
 UNFINISHED_ESCAPE = (
-    r"(?:(?:\x1b|\\u001b)(?:\[[0-9;]{0,20})?|\\(?:u[0-9a-fA-F]{0,3})?|%[234]?"
+    r"(?:(?:\x1b|\\(?:u001[bB]|x1[bB]|033))(?:\[[0-9;]{0,20}|\()?"
+    r"|\\(?:u[0-9a-fA-F]{0,3}|x1?|03?)?|%[234]?"
     r"|&#?\w{0,7}|[\u1100-\u1112][\u1161-\u1175]?)\Z"
 )
 
@@ -42,6 +47,7 @@ JOINER = r"""[ \t:=#"'\\(\[*`-]{0,6}\Z"""
 """What ties a label to its value, for a label that rules the value out."""
 
 _LABEL_REACH = 40
+_CONTEXT = 300
 _OTHER_NUMBER = (
     r"(?:(?<![a-z])(?:(?<!to )order|invoice|tracking|serial|sku|isbn|ean|upc|imei|barcode|version"
     rf"|build|timestamp|zip)|바코드){JOINER}"
@@ -66,8 +72,10 @@ def word_start(labels: str) -> str:
 
 
 def _plain(written: str) -> str:
-    if written[-1] == "m" or written in _INVISIBLE:
+    if written[-1] in "mK" or written.endswith("(B") or written in _INVISIBLE:
         return ""
+    if written[1:3] == ".0":
+        return written[0]
     if written[0] == "%":
         return {"%40": "@", "%2B": "+"}.get(written, ";")
     if written[0] in "\\&":
@@ -113,6 +121,8 @@ class Text:
             odd.append(_ENTITY)
         if "\x1b" in raw:
             odd.append(_COLOUR)
+        if compiled(r"\.0(?<=\d{8}\.0)").search(raw):
+            odd.append(_WHOLE_FLOAT)
         # Only a pattern that starts with one class of characters is searched for quickly.
         odd = [form for form in odd if compiled(form).search(plain)]
         self.plain = compiled("|".join(odd)).sub(self._fold, plain) if odd else plain
@@ -133,7 +143,8 @@ class Text:
         if len(self._shifts) == 1:
             return start, end
         last = self.raw_position(end - 1)
-        escape = compiled(f"{_ESCAPE}|{_PERCENT}|{_ENTITY}|{_JAMO}").match(self.raw, last)
+        forms = f"{_ESCAPE}|{_PERCENT}|{_ENTITY}|{_JAMO}|{_WHOLE_FLOAT}"
+        escape = compiled(forms).match(self.raw, last)
         return self.raw_position(start), escape.end() if escape else last + 1
 
     @cached_property
@@ -142,8 +153,40 @@ class Text:
         return [match.span() for match in compiled(f"[0-9]{IN_NUMBER}{{5,}}").finditer(self.plain)]
 
     @cached_property
-    def _tables(self) -> Tables:
+    def tables(self) -> Tables:
+        """The tables that have a column of personal data."""
         return Tables(self.plain)
+
+    @cached_property
+    def _headings(self) -> dict[int, str]:
+        """By the position of a cell's value, which a bracket or a plus may lead."""
+        headings = {}
+        for cell in self.tables.cells:
+            for position in (
+                cell.start,
+                cell.start + (self.plain[cell.start : cell.end][:1] in "(+"),
+            ):
+                headings[position] = cell.heading
+        return headings
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """The values whose keys or headings speak of people or secrets."""
+        return fields_in(self.plain, self.tables.cells)
+
+    @cached_property
+    def lowered(self) -> str:
+        """For a quick test of whether a word occurs. Its positions are not those of `plain`."""
+        return self.plain.lower()
+
+    def mentions(self, *words: str) -> bool:
+        """Whether any of these occurs, in any case."""
+        return any(word in self.lowered for word in words)
+
+    def has_word(self, words: Iterable[str]) -> bool:
+        """Whether a word starts with any of these, in any case."""
+        present = [word for word in words if word in self.lowered]
+        return any(compiled(rf"{word}(?<![a-z]{word})").search(self.lowered) for word in present)
 
     def before(self, position: int) -> str:
         """Return the words that lead up to a position, in lower case."""
@@ -152,17 +195,19 @@ class Text:
             self._last_before = position, _as_words(words)
         return self._last_before[1]
 
-    def follows(self, position: int, words: str) -> bool:
-        """Whether the text before a value, or the heading of its column, matches `words`."""
-        if compiled(words).search(self.before(position)):
-            return True
-        heading = self._tables.heading(position).strip()[-_LABEL_REACH:]
-        return bool(heading and compiled(words).search(_as_words(heading)))
+    def follows(self, position: int, words: str) -> re.Match[str] | None:
+        """Match `words` in the text before a value, or else in the heading of its column."""
+        if match := compiled(words).search(self.before(position)):
+            return match
+        heading = self._headings.get(position)
+        if heading is None:
+            return None
+        return compiled(words).search(_as_words(compiled(r" ?\(.*\)").sub("", heading) or heading))
 
     def has_label(self, position: int, label: str) -> bool:
         """Whether `label` introduces the value here, with no other long number in between."""
         words = rf"(?:{label})(?:(?!\d{{4}})[\s\S])*\Z"
-        return self.follows(position, words) and not self.is_other_number(position)
+        return bool(self.follows(position, words)) and not self.is_other_number(position)
 
     def is_other_number(self, position: int) -> bool:
         """Whether the value here is introduced as an order number or the like."""
@@ -170,6 +215,6 @@ class Text:
 
     def context(self) -> str:
         """Return the little of the raw text that can bear on a value that comes after it."""
-        start = max(0, len(self.plain) - LONGEST_ROW - _LABEL_REACH)
-        left, right, row = map(self.raw_position, self._tables.header_and_row(start) or [start] * 3)
+        start = max(0, len(self.plain) - _CONTEXT)
+        left, right, row = map(self.raw_position, self.tables.header_and_row(start) or [start] * 3)
         return self.raw[left:right] + self.raw[row:]

@@ -5,7 +5,7 @@
 import re
 
 DOCUMENTS = {
-    "mail": """From: "Doe, Jane" <«email|jane.doe+billing@mail.example.org»>
+    "mail": """From: "«person|Doe, Jane»" <«email|jane.doe+billing@mail.example.org»>
 To: «email|ops@corp.internal»;«email|j_smith@example.co.uk», mailto:«email|A.B@EXAMPLE.COM»?subject=x
 Date: Tue, 14 Jan 2025 09:15:22 +0000
 Subject: Invoice 2025-000481 (PO 4500012345), $1,204.50 due 02/14/2025
@@ -15,7 +15,7 @@ Or wire it to «iban|FR14 2004 1010 0505 0001 3M02 606» (BIC PSSTFRPP) or «iba
 Tracking: 1Z999AA10123456784, 9400 1000 0000 0000 0000 00. We met...«email|bob@example.com».
 Write to «email|amy@example.com».Thanks a lot.
 
-Jane Doe | 500 Market St, Suite 1200, San Francisco, CA 94105-1234
+Jane Doe | «address|500 Market St, Suite 1200, San Francisco, CA 94105-1234»
 T: «phone_number|415.555.0132» | M: «phone_number|+1 (415) 555-0199» | F: «phone_number|(415)555-0100»
 London «phone_number|+44 20 7946 0958» / Berlin «phone_number|+49 (0)30 901820»
 Paris «phone_number|+33 1 42 68 53 00» / Delhi «phone_number|+91 98765 43210»
@@ -47,10 +47,10 @@ user=«email|svc-deploy@prod.example.io» redis://:«secret|s3cr3tpass»@cache:6
 postgres://app:«secret|hunter22»@db:5432/shop
 """,
     "csv": """id,name,email,phone,ssn,card,order_id,joined
-1,Ann Lee,«email|ann@example.com»,«phone_number|4155550132»,«us_ssn|536221234»,«credit_card|4111111111111111»,4155550177,2024-01-15
-2,"Ray, Jr.",«email|ray@example.com»,"«phone_number|2125550187»",«us_ssn|219-09-9999»,«credit_card|6011111111111117»,1234567890,2024-02-01
+1,«person|Ann Lee»,«email|ann@example.com»,«phone_number|4155550132»,«us_ssn|536221234»,«credit_card|4111111111111111»,4155550177,2024-01-15
+2,"«person|Ray, Jr.»",«email|ray@example.com»,"«phone_number|2125550187»",«us_ssn|219-09-9999»,«credit_card|6011111111111117»,1234567890,2024-02-01
 3,No One,,,,,,
-4,Bo,«email|bo@example.com»,«phone_number|020 7946 0958»,«us_ssn|457555462»,«credit_card|3530111333300000»,5551234567,2024-03-09
+4,«person|Bo»,«email|bo@example.com»,«phone_number|020 7946 0958»,«us_ssn|457555462»,«credit_card|3530111333300000»,5551234567,2024-03-09
 """,
     "json": """{"customerPhone": "«phone_number|4155550132»", "phone_home": "«phone_number|2125550187»",
  "mobileNo": "«phone_number|07700900123»", "contact_number": "«phone_number|6465550143»",
@@ -58,7 +58,7 @@ postgres://app:«secret|hunter22»@db:5432/shop
  "lat": 37.5665123, "lng": -122.4194155, "ean": "4006381333931", "imei": "490154203237518",
  "url": "https:\\/\\/x.test\\/u\\/«email|kim@example.com»", "ip": "«ip|10.1.2.3»"}
 """,
-    "korean mail": """보낸사람: 김민수<«email|minsu.kim@example.co.kr»>
+    "korean mail": """보낸사람: «person|김민수»<«email|minsu.kim@example.co.kr»>
 안녕하세요. 2025.01.14. 주문(주문번호 20250114-0001234) 건으로 연락드립니다.
 회신은«email|help_desk@example.kr»로, 급하시면«phone_number|010.9876.5432»나 «phone_number|02-123-4567»~8로 주세요.
 휴대폰 «phone_number|010 9876 5432», 사무실 «phone_number|031)123-4567», «phone_number|(051)123-4567»
@@ -68,11 +68,11 @@ postgres://app:«secret|hunter22»@db:5432/shop
 «phone_number|010/9876/5432», «phone_number|010ㅡ9876ㅡ5432», «phone_number|010·9876·5432», «phone_number|010_9876_5432», «phone_number|010~9876~5432»
 «phone_number|010-98765432», «phone_number|0109876-5432», «phone_number|010.98765432», 집 «phone_number|0311234567»
 1.«phone_number|010-1111-2222» 2.«phone_number|010-3333-4444» 담당자-«phone_number|010-5555-6666» 09:30 «phone_number|010-7777-8888» 14:00
-입금: 국민은행 123456-01-123456, 신한 110-123-456789, 농협 302-1234-5678-91, 우리 1002-123-456789
-기업은행 010-123456-01-011, 카카오뱅크 3333-01-1234567, 금액 1,250,000원, 우편번호 06236
+입금: 국민은행 «bank_account|123456-01-123456», 신한 «bank_account|110-123-456789», 농협 «bank_account|302-1234-5678-91», 우리 «bank_account|1002-123-456789»
+기업은행 «bank_account|010-123456-01-011», 카카오뱅크 «bank_account|3333-01-1234567», 금액 1,250,000원, 우편번호 06236
 주문번호, 전화 «phone_number|010-2222-3333», 예전 버전 서버 «ip|10.1.2.3»
 """,
-    "korean form": """성명: 이서연  주민등록번호: «kr_rrn|920315-2345678»  (배우자 «kr_rrn|880101 - 1234567»)
+    "korean form": """성명: «person|이서연»  주민등록번호: «kr_rrn|920315-2345678»  (배우자 «kr_rrn|880101 - 1234567»)
 자녀 «kr_rrn|210505-3456789», 뒷자리를 가린 «kr_rrn|920315-2******», «kr_rrn|920315-2●●●●●●»
 주 민 등 록 번 호 : «kr_rrn|9203152345678»
 생년월일과 뒷자리 «kr_rrn|920315 2345678»이고 주민번호는 «kr_rrn|920315.2345678»
@@ -87,11 +87,11 @@ postgres://app:«secret|hunter22»@db:5432/shop
 """,
     "korean table": """| 이름 | 주민번호 | 여권 | 연락처 | 사업자번호 | 송장번호 |
 |---|---|---|---|---|---|
-| 박지훈 | «kr_rrn|9001011234567» | «kr_passport|E98765432» | «phone_number|1098765432» | «kr_brn|1234567890» | 1012340000 |
-| 최유나 | «kr_rrn|0203044234567» | «kr_passport|S55512340» | «phone_number|021234567» | «kr_brn|2148637120» | 601234567890 |
+| «person|박지훈» | «kr_rrn|9001011234567» | «kr_passport|E98765432» | «phone_number|1098765432» | «kr_brn|1234567890» | 1012340000 |
+| «person|최유나» | «kr_rrn|0203044234567» | «kr_passport|S55512340» | «phone_number|021234567» | «kr_brn|2148637120» | 601234567890 |
 
 이름\t금액\t휴대전화
-정우성\t1,000\t«phone_number|1012345678»
+«person|정우성»\t1,000\t«phone_number|1012345678»
 """,
 }
 
