@@ -65,7 +65,7 @@ from langchain_middlewares.loop_detection import LoopDetectedError, LoopDetectio
 from langchain_middlewares.model_call_limit import ModelCallLimitMiddleware
 from langchain_middlewares.model_fallback import ModelFallbackMiddleware
 from langchain_middlewares.model_retry import ModelRetryMiddleware
-from langchain_middlewares.pii import PIIMiddleware, PIIScanError
+from langchain_middlewares.pii import PIIMiddleware, PIIScanError, UnconcealedCallError
 from langchain_middlewares.production import production_stack
 from langchain_middlewares.shell import (
     BubblewrapExecutionPolicy,
@@ -156,6 +156,7 @@ __all__ = [
     "ToolSearchMiddleware",
     "TracePolicy",
     "TriggerClause",
+    "UnconcealedCallError",
     "after_agent",
     "after_model",
     "before_agent",

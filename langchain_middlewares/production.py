@@ -24,6 +24,7 @@ def production_stack(
     fallback: str | BaseChatModel | Sequence[str | BaseChatModel] = (),
     run_limit: int = 50,
     pii_strategy: str = "pseudonymize",
+    pii: PIIMiddleware | bool | None = True,
 ) -> list[AgentMiddleware[Any, Any, Any]]:
     """Return a plain list for `create_agent(middleware=...)`, to use as it is or to add to.
 
@@ -32,13 +33,20 @@ def production_stack(
         approve: The tools that need a person's approval. The agent then needs a checkpointer.
         fallback: The models to try when the agent's has failed its retries.
         run_limit: Model calls in one user turn. The last is told to answer.
-        pii_strategy: What models see of personal data. By default a placeholder, while tools,
-            reviewers and the final answer get the real value.
+        pii_strategy: What models see of personal data. By default a placeholder, while your
+            app, its tools and reviewers have the real value.
+        pii: Your own `PIIMiddleware` in place of that one, or `False` for none.
     """
-    stack: list[AgentMiddleware[Any, Any, Any]] = [
-        PIIMiddleware(strategy=pii_strategy),
-        SummarizationMiddleware(model, keep_history=True),
-    ]
+    stack: list[AgentMiddleware[Any, Any, Any]] = []
+    if pii is True:
+        stack.append(PIIMiddleware(strategy=pii_strategy))
+    elif pii_strategy != "pseudonymize":
+        raise ValueError("Give pii or pii_strategy, and not both.")
+    elif isinstance(pii, PIIMiddleware):
+        stack.append(pii)
+    elif pii is not None and pii is not False:
+        raise TypeError(f"pii must be a PIIMiddleware or False, got {type(pii).__name__}.")
+    stack.append(SummarizationMiddleware(model, keep_history=True))
     if gated := names_option("approve", approve):
         stack.append(HumanInTheLoopMiddleware(dict.fromkeys(gated, True)))
     stack.append(ModelCallLimitMiddleware(run_limit=run_limit, exit_behavior="answer"))

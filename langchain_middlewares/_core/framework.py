@@ -5,6 +5,7 @@ versions that pass them.
 """
 
 import asyncio
+import copy
 import inspect
 import os
 import threading
@@ -17,13 +18,17 @@ from typing import Annotated, Any, NotRequired, cast
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.decisions import BaseDecisionModel
 from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
+from langchain_core.tracers.event_stream import _AstreamEventsCallbackHandler
 from langgraph.constants import START
 from langgraph.managed.base import ManagedValue
+from langgraph.pregel._messages import StreamMessagesHandler
+from langgraph.pregel._tools import StreamToolCallHandler
 from langsmith import get_tracing_context
 
 _NO_TASK = "00000000-0000-0000-0000-000000000000"
@@ -31,6 +36,7 @@ _TRACING_SWITCHES = [
     f"{prefix}_TRACING{version}" for prefix in ("LANGSMITH", "LANGCHAIN") for version in ("", "_V2")
 ]
 _HOOK_SIGNATURE = inspect.signature(lambda request, handler: None)
+_STREAMERS = (StreamMessagesHandler, StreamToolCallHandler, _AstreamEventsCallbackHandler)
 _writing = threading.Lock()
 
 current_config = var_child_runnable_config.get
@@ -116,6 +122,19 @@ class Task:
         sends = self._read.args[1]["__pregel_tasks"].get()
         call: ToolCall = sends[self._path[1]].arg[0]
         return call
+
+    @property
+    def keeps_state(self) -> bool:
+        """Whether the next turn will find the state. A parent graph keeps only the messages."""
+        loop = cast("Any", self._loop())
+        is_for_one_task = any(":" in part for part in loop.checkpoint_ns)
+        return loop.checkpointer is not None and not is_for_one_task
+
+    def nodes_before_agent(self) -> list[str]:
+        """Return the names of the middlewares that have a `before_agent` hook, in list order."""
+        nodes = cast("Any", self._loop()).nodes
+        suffix = ".before_agent"
+        return [name.removesuffix(suffix) for name in nodes if name.endswith(suffix)]
 
     def read_state(self) -> dict[str, Any]:
         """Return the state that the node began with, whatever hooks have passed on since."""
@@ -228,6 +247,80 @@ class InterceptedModel:
         """Bind the real model to tools."""
         invoke = partial(self._invoke, self._bind(self._model, tools, **settings))
         return SimpleNamespace(invoke=invoke, ainvoke=invoke)
+
+
+def description_of(model: object) -> object:
+    """Return the object by which callbacks are told of this very model, if it is a chat model."""
+    return getattr(model, "_serialized", None)
+
+
+def name_of_model(model: Any) -> tuple[str | None, str | None]:
+    """Return the provider and the name that a model reports to callbacks."""
+    if isinstance(model, BaseDecisionModel):
+        return model._provider, model.model
+    reported = model._get_ls_params() if hasattr(model, "_get_ls_params") else {}
+    return reported.get("ls_provider"), reported.get("ls_model_name")
+
+
+def summary_model_of(summarizer: Any) -> object:
+    """Return the model that LangChain's summarizer will call, unless it never does."""
+    is_used = summarizer.summarizer is None and summarizer._trigger_clauses
+    return summarizer._summary_chat_model if is_used else None
+
+
+type RewriteReply = Callable[[object, Any], list[Any]]
+"""Given what names a model call and a part of its reply, returns the parts to send instead."""
+type RewriteToolEvent = Callable[[dict[str, Any]], list[dict[str, Any]]]
+
+
+def is_streamed(callbacks: object) -> bool:
+    """Whether anyone reads the tokens or the tool events of the calls under these callbacks."""
+    return any(isinstance(handler, _STREAMERS) for handler in getattr(callbacks, "handlers", ()))
+
+
+def rewrite_streams(
+    manager: BaseCallbackManager,
+    replies: Callable[[], RewriteReply] | None,
+    tool_events: RewriteToolEvent | None = None,
+) -> None:
+    """Rewrite what the calls under `manager` stream, in every mode and in `astream_events`.
+
+    Each handler that streams gives way to a copy, which shares its books and has another outlet.
+    """
+    for handler in list(manager.handlers):
+        twin: Any = copy.copy(handler) if isinstance(handler, _STREAMERS) else None
+        if replies and isinstance(handler, StreamMessagesHandler):
+            twin.stream = partial(_send_message, handler.stream, replies(), {})
+        elif replies and isinstance(handler, _AstreamEventsCallbackHandler):
+            twin._send = partial(_send_event, handler._send, replies())
+        elif tool_events and isinstance(handler, StreamToolCallHandler):
+            twin.stream = partial(_send_tool_event, handler.stream, tool_events)
+        else:
+            continue
+        for handlers in (manager.handlers, manager.inheritable_handlers):
+            handlers[:] = [twin if other is handler else other for other in handlers]
+
+
+def _send_message(send: Any, rewrite: RewriteReply, runs: dict[int, object], item: Any) -> None:
+    namespace, mode, (part, metadata) = item
+    runs[id(metadata)] = metadata  # Each run has its own. Holding it keeps the id from reuse.
+    for rewritten in rewrite(id(metadata), part):
+        send((namespace, mode, (rewritten, metadata)))
+
+
+def _send_event(send: Any, rewrite: RewriteReply, event: Any, run_type: str) -> None:
+    key = {"on_chat_model_stream": "chunk", "on_chat_model_end": "output"}.get(event["event"])
+    if key is None or not event["data"][key]:
+        send(event, run_type)
+        return
+    for part in rewrite((event["run_id"], key), event["data"][key]):
+        send({**event, "data": {**event["data"], key: part}}, run_type)
+
+
+def _send_tool_event(send: Any, rewrite: RewriteToolEvent, item: Any) -> None:
+    namespace, mode, event = item
+    for rewritten in rewrite(event):
+        send((namespace, mode, rewritten))
 
 
 class LightHook:

@@ -1,8 +1,8 @@
-"""Apply a change to every text in a message or a piece of data. What is unchanged is not copied."""
+"""Visit every text in a message or a piece of data. What is unchanged is not copied."""
 
-import base64
 import copy
-from collections.abc import Callable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from ipaddress import IPv4Address, IPv6Address
 from operator import is_
@@ -11,13 +11,11 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import AnyUrl, BaseModel
 
+from langchain_middlewares.pii.attachments import PAYLOAD_KEYS, in_payload
 from langchain_middlewares.pii.errors import MAX_DEPTH, PIIScanError
-from langchain_middlewares.pii.finding.text import compiled
+from langchain_middlewares.pii.finding.fields import lead_in
 
-type Change = Callable[[str], str]
-
-EDITED = "pii_edited"
-"""On a signed reasoning block whose text we changed: its provider would now refuse it."""
+type Edit = tuple[int, int, str]
 
 ARGUMENT_KEYS = frozenset({"args", "arguments", "input", "partial_json"})
 _PROTOCOL_KEYS = frozenset(
@@ -25,13 +23,198 @@ _PROTOCOL_KEYS = frozenset(
     | {"mime_type", "media_type", "call_id", "tool_use_id", "tool_call_id", "file_id"}
 )
 _MEDIA = ("image", "image_url", "input_image", "audio", "input_audio", "video", "redacted_thinking")
-_PAYLOAD_KEYS = ("base64", "data", "file_data", "url")
-_TEXT_TYPE = r"text/|application/(?:[\w.-]+\+)?(?:json|xml|csv|x-ndjson|(?:x-)?yaml)\b|message/"
+_REASONING = ("thinking", "reasoning", "reasoning_content")
 
 
-def is_protocol(key: Any) -> bool:
+class Walker:
+    """A subclass says what becomes of each text, and may treat some parts in its own way."""
+
+    def text(self, text: str, label: str = "") -> str:
+        """Change one text. In structured data, `label` says under which key it stands."""
+        raise NotImplementedError
+
+    def number(self, number: int, label: str) -> int | str:
+        """Change a whole number in structured data."""
+        if not (label or number >= 10**8) or abs(number) >= 10**19:
+            return number
+        changed = self.text(str(number), label)
+        return number if changed == str(number) else changed
+
+    def arguments(self, args: Any, tool: str | None) -> Any:
+        """Change the arguments of a tool call: a dict, or its JSON text."""
+        return self.data(args)
+
+    def signed(self, block: dict[str, Any]) -> dict[str, Any]:
+        """Change a reasoning block that its provider has signed."""
+        return self.block(block)
+
+    def message[MessageT: BaseMessage](self, message: MessageT) -> MessageT:
+        """Change all that a provider is sent of a message."""
+        update: dict[str, Any] = {}
+        if message.content:
+            update["content"] = self.blocks(message.content)
+        if message.additional_kwargs:
+            update["additional_kwargs"] = self.blocks(message.additional_kwargs)
+        if message.name and message.type == "human":
+            update["name"] = self.data(message.name)
+        if isinstance(message, AIMessage):
+            update["tool_calls"] = self._calls(message.tool_calls)
+            update["invalid_tool_calls"] = self._calls(message.invalid_tool_calls)
+        if all(value is getattr(message, field) for field, value in update.items()):
+            return message
+        update["response_metadata"] = without_tokens(message.response_metadata)
+        return message.model_copy(update=update)
+
+    def data(self, value: Any, label: str = "", key: object = "", depth: int = 0) -> Any:
+        """Change JSON-like data, its keys included, and the fields of models and dataclasses."""
+        if isinstance(value, str):
+            changed = self.text(value, label)
+            return value if changed == value else changed
+        if isinstance(value, dict):
+            return self._dict(value, key, depth)
+        if isinstance(value, list | tuple | set | frozenset):
+            items = [self.data(item, label, key, _deeper(depth)) for item in value]
+            return value if _same(value, items) else getattr(value, "_make", type(value))(items)
+        if isinstance(value, int) and not isinstance(value, bool):
+            return self.number(value, label)
+        if isinstance(value, IPv4Address | IPv6Address | AnyUrl):
+            changed = self.text(str(value), label)
+            return value if changed == str(value) else changed
+        if isinstance(value, BaseMessage):
+            return self.message(value)
+        if isinstance(value, BaseModel):
+            update = self._changed_fields(dict(value), key, depth)
+            return value.model_copy(update=update) if update else value
+        if is_dataclass(value) and not isinstance(value, type):
+            return self._dataclass(value, key, depth)
+        return value
+
+    def blocks(self, value: Any, depth: int = 0) -> Any:
+        """Change a message's content, leaving media and the fields that are for the provider."""
+        if isinstance(value, list):
+            items = [self.blocks(item, _deeper(depth)) for item in value]
+            return value if _same(value, items) else items
+        if not isinstance(value, dict):
+            return self.data(value, depth=depth)
+        if value.get("type") in _MEDIA:
+            return value
+        return self.signed(value) if is_signed(value) else self.block(value, depth)
+
+    def block(self, block: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+        """Change one content block."""
+        changed, depth = dict(block), _deeper(depth)
+        for key, item in block.items():
+            if key in PAYLOAD_KEYS and isinstance(item, str | bytes):
+                payload = in_payload(block, key, self.text)
+                changed[key] = item if payload == item else payload
+            elif key in ARGUMENT_KEYS:
+                changed[key] = self.arguments(item, block.get("name"))
+            elif key in ("json", "parsed", "data"):
+                changed[key] = self.data(item, depth=depth)
+            elif not is_protocol(key) and key != "audio":
+                changed[key] = self.blocks(item, depth)
+        return block if _same(block.values(), changed.values()) else changed
+
+    def _calls(self, calls: list[Any]) -> list[Any]:
+        before = [call["args"] for call in calls]
+        after = [self.arguments(call["args"], call["name"]) for call in calls]
+        if _same(before, after):
+            return calls
+        return [{**call, "args": args} for call, args in zip(calls, after, strict=True)]
+
+    def _dict(self, value: dict[Any, Any], parent: object, depth: int) -> dict[Any, Any]:
+        keys = [self.data(key, depth=_deeper(depth)) for key in value]
+        update = self._changed_fields(value, parent, depth)
+        if _same(value, keys) and not update:
+            return value
+        changed: dict[Any, Any] = {}
+        for key, item in zip(keys, {**value, **update}.values(), strict=True):
+            is_taken = key in changed  # Two keys may be redacted alike.
+            changed[f"{key} ({len(changed) + 1})" if is_taken else key] = item
+        return changed
+
+    def _dataclass(self, value: Any, parent: object, depth: int) -> Any:
+        held = {field.name: getattr(value, field.name) for field in fields(value)}
+        update = self._changed_fields(held, parent, depth)
+        changed = copy.copy(value) if update else value
+        for name, item in update.items():
+            object.__setattr__(changed, name, item)
+        return changed
+
+    def _changed_fields(self, held: dict[Any, Any], parent: object, depth: int) -> dict[Any, Any]:
+        update = {}
+        for key, item in held.items():
+            changed = self.data(item, lead_in(key, held, parent), key, _deeper(depth))
+            if changed is not item:
+                update[key] = changed
+        return update
+
+
+class _Collector(Walker):
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def text(self, text: str, label: str = "") -> str:
+        self.texts.append(text)
+        return text
+
+
+def text_of(value: object) -> str:
+    """Return all the texts in a message or in data, a line each. It stops at what is unreadable."""
+    collector = _Collector()
+    with suppress(PIIScanError):
+        collector.data(value)
+    return "\n".join(collector.texts)
+
+
+def edited(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
+    """Return `text[start:end]` with sorted edits made."""
+    parts: list[str] = []
+    for left, right, replacement in edits:
+        if left >= start:
+            parts += text[start:left], replacement
+        start = max(start, right)
+    return "".join([*parts, text[start:end]])
+
+
+def is_protocol(key: object) -> bool:
     """Whether this field of a content block is for the provider, and must stay as it is."""
     return key in _PROTOCOL_KEYS or "signature" in str(key) or str(key).startswith("encrypted_")
+
+
+def is_signed(block: object) -> bool:
+    """Whether this is reasoning that its provider takes back only as it was written."""
+    if not isinstance(block, dict) or block.get("type") not in _REASONING:
+        return False
+    holders = (block, block.get("extras"), block.get("reasoning_content"))
+    return any(isinstance(holder, dict) and holder.get("signature") for holder in holders)
+
+
+def without_tokens(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop log probabilities, which spell out the original text."""
+    return {key: value for key, value in metadata.items() if key != "logprobs"}
+
+
+def with_metadata[MessageT: BaseMessage](message: MessageT, key: str, value: object) -> MessageT:
+    """Return a copy with an entry in its `response_metadata`, which no provider is sent."""
+    metadata = {**message.response_metadata, key: value}
+    return message.model_copy(update={"response_metadata": metadata})
+
+
+def joined[MessageT: BaseMessage](message: MessageT) -> MessageT:
+    """Join bare text blocks, which some models stream one to a token, cutting values in two."""
+    blocks: list[Any] = []
+    for block in message.content if isinstance(message.content, list) else ():
+        if blocks and _is_bare_text(blocks[-1]) and _is_bare_text(block):
+            blocks[-1] = {"type": "text", "text": blocks[-1]["text"] + block["text"]}  # type: ignore[index]
+        else:
+            blocks.append(block)
+    is_joined = 0 < len(blocks) < len(message.content)
+    return message.model_copy(update={"content": blocks}) if is_joined else message
+
+
+def _is_bare_text(block: Any) -> bool:
+    return isinstance(block, dict) and block.keys() == {"type", "text"} and block["type"] == "text"
 
 
 def _deeper(depth: int) -> int:
@@ -40,136 +223,5 @@ def _deeper(depth: int) -> int:
     return depth + 1
 
 
-def _same(old: Any, new: Any) -> bool:
+def _same(old: Iterable[object], new: Iterable[object]) -> bool:
     return all(map(is_, old, new, strict=False))
-
-
-def in_data(value: Any, change: Change, depth: int = 0) -> Any:
-    """Change the text in JSON-like data, its keys included, and in models and dataclasses."""
-    if isinstance(value, str):
-        return value if (text := change(value)) == value else text
-    if isinstance(value, dict):
-        depth = _deeper(depth)
-        keys = [in_data(key, change, depth) for key in value]
-        items = [in_data(item, change, depth) for item in value.values()]
-        if _same(value, keys) and _same(value.values(), items):
-            return value
-        changed: dict[Any, Any] = {}
-        for key, item in zip(keys, items, strict=True):  # Two keys may be redacted alike.
-            changed[f"{key} ({len(changed) + 1})" if key in changed else key] = item
-        return changed
-    if isinstance(value, list | tuple | set | frozenset):
-        items = [in_data(item, change, _deeper(depth)) for item in value]
-        return value if _same(value, items) else getattr(value, "_make", type(value))(items)
-    if isinstance(value, int | IPv4Address | IPv6Address | AnyUrl):
-        if isinstance(value, int) and not 10**8 <= value < 10**19:
-            return value
-        return value if (text := change(str(value))) == str(value) else text
-    if isinstance(value, BaseMessage):
-        return in_message(value, change)
-    if isinstance(value, BaseModel):
-        update = _changed_fields(dict(value), change, depth)
-        return value.model_copy(update=update) if update else value
-    if is_dataclass(value) and not isinstance(value, type):
-        held = {field.name: getattr(value, field.name) for field in fields(value)}
-        if update := _changed_fields(held, change, depth):
-            value = copy.copy(value)
-            for name, item in update.items():
-                object.__setattr__(value, name, item)
-    return value
-
-
-def _changed_fields(held: dict[str, Any], change: Change, depth: int) -> dict[str, Any]:
-    changed = {name: in_data(item, change, _deeper(depth)) for name, item in held.items()}
-    return {name: item for name, item in changed.items() if item is not held[name]}
-
-
-def _in_blocks(value: Any, change: Change, arguments: bool, depth: int = 0) -> Any:
-    if isinstance(value, list):
-        items = [_in_blocks(item, change, arguments, _deeper(depth)) for item in value]
-        return value if _same(value, items) else items
-    if not isinstance(value, dict):
-        return in_data(value, change, depth)
-    if value.get("type") in _MEDIA:
-        return value
-    block, depth = dict(value), _deeper(depth)
-    for key, item in value.items():
-        if key in _PAYLOAD_KEYS and isinstance(item, str):
-            block[key] = _in_payload(value, key, change)
-        elif key in ARGUMENT_KEYS:
-            block[key] = in_data(item, change, depth) if arguments else item
-        elif key in ("json", "parsed", "data"):
-            block[key] = in_data(item, change, depth)
-        elif not is_protocol(key) and key != "audio":
-            block[key] = _in_blocks(item, change, arguments, depth)
-    if _same(value.values(), block.values()):
-        return value
-    return {**block, EDITED: True} if _is_signed_reasoning(block) else block
-
-
-def _is_signed_reasoning(block: dict[str, Any]) -> bool:
-    holders = (block, block.get("extras"), block.get("reasoning_content"))
-    return block.get("type") in ("thinking", "reasoning", "reasoning_content") and any(
-        isinstance(holder, dict) and holder.get("signature") for holder in holders
-    )
-
-
-def _in_payload(block: dict[str, Any], key: str, change: Change) -> Any:
-    """Look inside an attached text file. Other files, and the links to them, are left alone."""
-    payload, header = block[key], ""
-    kinds = (block.get("type"), block.get("source_type"))
-    media_type = block.get("mime_type") or block.get("media_type") or ""
-    if data_url := compiled(r"data:([^,]{0,200});base64,").match(payload):
-        header, media_type = data_url[0], data_url[1]
-    elif key == "url":
-        return payload if "file" in kinds or "url" in kinds else in_data(payload, change)
-    elif key == "data" and "base64" not in kinds and ("text" in kinds or not media_type):
-        return in_data(payload, change)
-    if not compiled(_TEXT_TYPE).match(media_type):
-        return payload
-    try:
-        text = base64.b64decode(payload[len(header) :]).decode(errors="surrogateescape")
-    except ValueError:
-        raise PIIScanError("An attached text file is not valid base64.") from None
-    if "\0" in text:
-        raise PIIScanError("An attached text file is not UTF-8, so it cannot be checked for PII.")
-    if (changed := change(text)) == text:
-        return payload
-    return header + base64.b64encode(changed.encode(errors="surrogateescape")).decode()
-
-
-def in_message[MessageT: BaseMessage](
-    message: MessageT, change: Change, *, arguments: bool = True
-) -> MessageT:
-    """Change all that a provider is sent of a message, with or without tool-call arguments."""
-    update: dict[str, Any] = {}
-    if message.content:
-        update["content"] = _in_blocks(message.content, change, arguments)
-    if message.additional_kwargs:
-        update["additional_kwargs"] = _in_blocks(message.additional_kwargs, change, arguments)
-    if message.name and message.type == "human":
-        update["name"] = in_data(message.name, change)
-    if arguments and isinstance(message, AIMessage):
-        for field in ("tool_calls", "invalid_tool_calls"):
-            if calls := getattr(message, field):
-                args = [in_data(call["args"], change) for call in calls]
-                if not _same([call["args"] for call in calls], args):
-                    update[field] = [{**c, "args": a} for c, a in zip(calls, args, strict=True)]
-    if all(value is getattr(message, field) for field, value in update.items()):
-        return message
-    update["response_metadata"] = without_tokens(message.response_metadata)
-    return message.model_copy(update=update)
-
-
-def without_tokens(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Drop log probabilities, which spell out the original text."""
-    return {key: value for key, value in metadata.items() if key != "logprobs"}
-
-
-def without_edited_reasoning[MessageT: BaseMessage](message: MessageT) -> MessageT:
-    """Leave out the reasoning blocks whose signatures no longer hold."""
-    if isinstance(message.content, str):
-        return message
-    kept = [b for b in message.content if not (isinstance(b, dict) and EDITED in b)]
-    same = len(kept) == len(message.content)
-    return message if same else message.model_copy(update={"content": kept or ""})

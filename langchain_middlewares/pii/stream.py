@@ -1,83 +1,105 @@
-"""Hide a model's own token stream, and send rewritten tokens in its place."""
+"""Rewrite what LangGraph and LangChain stream, a token at a time, whichever way it is read."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Protocol
-from uuid import UUID
 
 from langchain.agents.middleware import PIIDetectionError
-from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
-from langchain_core.messages import AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.ai import add_ai_message_chunks
-from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import ensure_config
-from langgraph.constants import TAG_NOSTREAM
-from langgraph.graph.message import push_message
 
-from langchain_middlewares._core.boundary.calls import SOURCE_KEY
-from langchain_middlewares._core.framework import configured
-from langchain_middlewares.pii.content import ARGUMENT_KEYS, in_data, is_protocol, without_tokens
-from langchain_middlewares.pii.finding.text import Text
+from langchain_middlewares.pii.content import ARGUMENT_KEYS, is_protocol, without_tokens
 
-_LONG_CONTEXT = 500
-_LONG_WAIT = 512
+type Path = tuple[Any, ...]
+type Wrap = Callable[[Any], Any]
+
 _PARTS = ("content", "additional_kwargs", "tool_call_chunks")
-_GROWING_KEYS = ARGUMENT_KEYS | {
-    "content",
-    "text",
-    "thinking",
-    "reasoning",
-    "reasoning_content",
-    "refusal",
-    "transcript",
-}
+_GROWING_KEYS = ARGUMENT_KEYS | {"content", "text", "refusal", "transcript"}
+_GROWING_KEYS |= {"thinking", "reasoning", "reasoning_content"}
+_DELTA_KEYS = {"text-delta": "text", "reasoning-delta": "reasoning", "tool-call-delta": "args"}
 
 
-class Presenter(Protocol):
-    """Rewrites a text from `start`, and says how far it got."""
-
-    def __call__(self, text: str, start: int = 0, *, final: bool = True) -> tuple[str, int]:
-        """Unless the text is `final`, stop before what may be the start of a value."""
-
-
-class _Field:
-    """One text that arrives in pieces. `wrap` builds the chunk fields that carry more of it."""
-
-    def __init__(self, present: Presenter, wrap: Callable[[Any], Any]) -> None:
-        self._present, self.wrap = present, wrap
-        self._text, self._sent, self._kept, self._wait = "", 0, 0, 0
+class Field(Protocol):
+    """One text that arrives in pieces."""
 
     def feed(self, piece: str, *, final: bool = False) -> str:
-        self._text += piece
-        self._wait -= len(piece)
-        if self._wait > 0 and not final:
-            return ""
-        released, self._sent = self._present(self._text, self._sent, final=final)
-        if self._sent > self._kept + _LONG_CONTEXT:
-            context = Text(self._text[: self._sent]).context()
-            self._text = context + self._text[self._sent :]
-            self._sent = self._kept = len(context)
-        # Rereading a long value for each of its tokens would be quadratic.
-        held = len(self._text) - self._sent
-        self._wait = held // 4 if held > _LONG_WAIT else 0
-        return released
+        """Return what can be sent now. Unless it is `final`, the start of a value is held back."""
+
+
+class Rewriter(Protocol):
+    """What to make of the parts of a stream."""
+
+    def text(self) -> Field:
+        """Begin a text."""
+
+    def arguments(self, tool: str | None) -> Field:
+        """Begin the JSON of a tool call's arguments."""
+
+    def whole(self, value: Any) -> Any:
+        """Rewrite a message or data that comes in one piece."""
+
+
+class Replies:
+    """The streams of any number of model calls. A retry is another call, and starts afresh."""
+
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter = rewriter
+        self._replies: dict[object, _Reply | None] = {}
+
+    def __call__(self, run: object, part: Any) -> list[Any]:
+        """Return what to send for a chunk, a whole message, or an event of `version="v3"`."""
+        if run not in self._replies:
+            self._replies[run] = _Reply(self._rewriter)
+        reply = self._replies[run]
+        if reply is None:
+            return []
+        try:
+            if isinstance(part, AIMessageChunk):
+                return reply.chunk(part)
+            if isinstance(part, BaseMessage):
+                return [self._rewriter.whole(part)]
+            return reply.event(part)
+        except PIIDetectionError:  # Fall silent. The finished reply is refused outside any retry.
+            self._replies[run] = None
+            return []
 
 
 class _Reply:
-    """The stream of one model call. A retry or a fallback is another call, and starts afresh."""
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter = rewriter
+        self._fields: dict[Path, tuple[Field, Wrap]] = {}
+        self._tools: dict[Path, str] = {}
 
-    def __init__(self, present: Presenter, arguments: bool, config: RunnableConfig) -> None:
-        self._present, self._arguments, self._config = present, arguments, config
-        self._fields: dict[tuple[Any, ...], _Field] = {}
-        self._id: str | None = None
+    def event(self, event: dict[str, Any]) -> list[dict[str, Any]]:
+        kind, path = event.get("event"), (event.get("index"),)
+        if kind == "content-block-delta":
+            return self._delta(event, path)
+        if kind not in ("content-block-start", "content-block-finish"):
+            return [event]
+        self._tools[path] = event["content"].get("name")
+        [block] = self._rewriter.whole(AIMessage([event["content"]])).content
+        return [*self._rests([path] if path in self._fields else []), {**event, "content": block}]
 
-    def relay(self, chunk: AIMessageChunk) -> None:
-        self._id = chunk.id
-        if isinstance(chunk.content, list):
-            self._close_blocks_before(chunk.content)
-        parts = {name: part for name in _PARTS if (part := getattr(chunk, name))}
+    def _delta(self, event: dict[str, Any], path: Path) -> list[dict[str, Any]]:
+        delta = event["delta"]
+        key = _DELTA_KEYS.get(delta.get("type"))
+        if key is None:  # Binary data, or a block so far, which its finish repeats in whole.
+            return [event] if delta.get("type") == "data-delta" else []
+
+        def wrap(text: str) -> dict[str, Any]:
+            return {**event, "delta": {**delta, key: text}}
+
+        text = self._field(path, key, self._tools.get(path), wrap).feed(delta[key])
+        return [wrap(text)] if text else []
+
+    def chunk(self, chunk: AIMessageChunk) -> list[AIMessageChunk]:
+        earlier = self._rests(self._blocks_before(chunk.content))
+        parts = {name: getattr(chunk, name) for name in _PARTS if getattr(chunk, name)}
+
+        def wrap(fields: dict[str, Any]) -> AIMessageChunk:
+            return AIMessageChunk(**{"content": "", **fields}, id=chunk.id)
+
         rewritten = AIMessageChunk(
-            **{"content": chunk.content, **self._visit(parts, (), lambda fields: fields)},
+            **{"content": chunk.content, **self._visit(parts, (), wrap)},
             id=chunk.id,
             name=chunk.name,
             usage_metadata=chunk.usage_metadata,
@@ -86,105 +108,60 @@ class _Reply:
         if chunk.chunk_position == "last":
             last = AIMessageChunk(content="", id=chunk.id, chunk_position="last")
             rewritten = add_ai_message_chunks(rewritten, *self._rests(list(self._fields)), last)
-        self._push(rewritten)
+        return [*earlier, rewritten]
 
-    def close(self) -> None:
-        for rest in self._rests(list(self._fields)):
-            self._push(rest)
+    def _blocks_before(self, content: str | list[Any]) -> list[Path]:
+        """Return the content blocks that must end before this chunk's begins."""
+        block = content[0] if content else None
+        if not isinstance(block, dict) or not isinstance(block.get("index"), int):
+            return []
+        blocks = [path for path in self._fields if path[0] == "content" and path[1:]]
+        return [path for path in blocks if isinstance(path[1], int) and path[1] < block["index"]]
 
-    def _close_blocks_before(self, blocks: list[Any]) -> None:
-        """Send the end of one content block before the next begins."""
-        first = blocks[0].get("index") if blocks and isinstance(blocks[0], dict) else None
-        if isinstance(first, int):
-            open_blocks = [path for path in self._fields if path[0] == "content" and path[1:]]
-            done = [path for path in open_blocks if isinstance(path[1], int) and path[1] < first]
-            for rest in self._rests(done):
-                self._push(rest)
+    def _field(self, path: Path, key: str, tool: str | None, wrap: Wrap) -> Field:
+        if path not in self._fields:
+            is_call = key in ARGUMENT_KEYS
+            field = self._rewriter.arguments(tool) if is_call else self._rewriter.text()
+            self._fields[path] = field, wrap
+        return self._fields[path][0]
 
-    def _rests(self, paths: list[tuple[Any, ...]]) -> list[AIMessageChunk]:
-        fields = [self._fields.pop(path) for path in paths]
-        return [
-            AIMessageChunk(**{"content": "", **field.wrap(rest)}, id=self._id)
-            for field in fields
-            if (rest := field.feed("", final=True))
-        ]
+    def _rests(self, paths: list[Path]) -> list[Any]:
+        rests = []
+        for field, wrap in map(self._fields.pop, paths):
+            rest = field.feed("", final=True)
+            if rest:
+                rests.append(wrap(rest))
+        return rests
 
-    def _visit(self, node: Any, path: tuple[Any, ...], wrap: Callable[[Any], Any]) -> Any:
-        key = next((step for step in reversed(path) if isinstance(step, str)), None)
-        if is_protocol(key) or (key in ARGUMENT_KEYS and not self._arguments):
+    def _visit(self, node: Any, path: Path, wrap: Wrap) -> Any:
+        """Rewrite a part of a chunk. `wrap` builds a chunk that carries more of that part."""
+        key = next((step for step in reversed(path) if isinstance(step, str)), "")
+        if is_protocol(key) or key in ("base64", "data") or not node:
             return node
         if isinstance(node, list):
             return [
                 self._visit(item, (*path, *_place_of(item)), lambda rest: wrap([rest]))
                 for item in node
             ]
-        if isinstance(node, dict) and key != "parsed":
-            head = {name: node[name] for name in ("type", "index") if name in node}
+        if isinstance(node, dict) and key != "parsed" and key not in ARGUMENT_KEYS:
+            return self._visit_fields(node, path, wrap)
+        if isinstance(node, str) and key in _GROWING_KEYS:
+            return self._field(path, key, self._tools.get(path[:-1]), wrap).feed(node)
+        return self._rewriter.whole(node)
 
-            def within(name: str) -> Callable[[Any], Any]:
-                return lambda rest: wrap({**head, name: rest})
+    def _visit_fields(self, node: dict[str, Any], path: Path, wrap: Wrap) -> dict[str, Any]:
+        if node.get("name"):
+            self._tools[path] = node["name"]
+        head = {name: node[name] for name in ("type", "index") if name in node}
 
-            return {
-                name: self._visit(item, (*path, name), within(name)) for name, item in node.items()
-            }
-        if isinstance(node, str) and node and key in _GROWING_KEYS:
-            if path not in self._fields:
-                self._fields[path] = _Field(self._present, wrap)
-            return self._fields[path].feed(node)
-        if key in ("base64", "data") or not node:
-            return node
-        return in_data(node, lambda text: self._present(text)[0])
+        def within(name: str) -> Wrap:
+            return lambda rest: wrap({**head, name: rest})
 
-    def _push(self, chunk: AIMessageChunk) -> None:
-        with configured(self._config):
-            push_message(chunk, state_key=None)
+        return {name: self._visit(item, (*path, name), within(name)) for name, item in node.items()}
 
 
-def _place_of(item: Any) -> tuple[Any, ...]:
-    return (item.get("index"),) if isinstance(item, dict) else ()
-
-
-class _OurTag(str):
-    """Equal to LangGraph's tag, but told apart from one that a call was given by someone else."""
-
-
-class _Relay(BaseCallbackHandler):
-    run_inline = True
-    raise_error = True
-
-    def __init__(self, present: Presenter, arguments: bool, config: RunnableConfig) -> None:
-        self._present, self._arguments, self._config = present, arguments, config
-        self._replies: dict[UUID, _Reply] = {}
-
-    def on_chat_model_start(self, *args: Any, run_id: UUID, **kwargs: Any) -> None:
-        metadata = kwargs.get("metadata") or {}
-        hidden = any(t == TAG_NOSTREAM and type(t) is str for t in kwargs.get("tags") or ())
-        if not hidden and SOURCE_KEY not in metadata:
-            config: RunnableConfig = {**self._config, "metadata": metadata}
-            self._replies[run_id] = _Reply(self._present, self._arguments, config)
-
-    def on_llm_new_token(self, *args: Any, run_id: UUID, chunk: Any = None, **kwargs: Any) -> None:
-        if run_id in self._replies and isinstance(getattr(chunk, "message", None), AIMessageChunk):
-            self._step(run_id, lambda reply: reply.relay(chunk.message))
-
-    def on_llm_end(self, *args: Any, run_id: UUID, **kwargs: Any) -> None:
-        if run_id in self._replies:
-            self._step(run_id, _Reply.close)
-
-    def _step(self, run_id: UUID, step: Callable[[_Reply], None]) -> None:
-        try:
-            step(self._replies[run_id])
-        except PIIDetectionError:  # Fall silent. The finished reply is refused outside any retry.
-            del self._replies[run_id]
-
-
-@contextmanager
-def relayed(present: Presenter, *, arguments: bool) -> Iterator[None]:
-    """Rewrite the stream of every model called inside, whichever layer picks the model."""
-    config = ensure_config()
-    manager = CallbackManager.configure(config.get("callbacks"))
-    if TAG_NOSTREAM not in manager.inheritable_tags:
-        manager.add_tags([_OurTag(TAG_NOSTREAM)])
-        manager.add_handler(_Relay(present, arguments, config))
-    with configured({**config, "callbacks": manager}):
-        yield
+def _place_of(item: Any) -> Path:
+    if not isinstance(item, dict):
+        return ()
+    is_lone_call = item.get("index") is None and "args" in item  # It is never continued.
+    return ((item.get("id"),),) if is_lone_call else (item.get("index"),)

@@ -15,6 +15,9 @@ class PrivacyProbe(PIIMiddleware):
         super().__init__("email", strategy="pseudonymize")
         self.has_seen_leak = False
 
+    def _start_turn(self, step: Step) -> dict[str, object]:
+        return {}
+
     def _inspect(self, step: Step, call: ModelCall) -> None:
         if any(PRIVATE_TOPIC in plain_text(message) for message in call.prompt):
             self.has_seen_leak = True

@@ -15,7 +15,7 @@ from langchain_middlewares import AgentMiddleware, LLMToolSelectorMiddleware
 from langchain_middlewares._core.boundary.guards import PrivacyGuard
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares.context_editing import ClearToolUsesEdit, ContextEditingMiddleware
-from langchain_middlewares.pii.content import in_data
+from langchain_middlewares.pii.content import Walker
 from langchain_middlewares.summarization import SummarizationMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.todo_list import TodoListMiddleware
@@ -166,9 +166,12 @@ def test_the_summarizer_reads_what_langchains_editor_has_cleared(run):
     assert len(marks(read_by(writer))) == 7
 
 
-class HidesSecrets(PrivacyGuard, StackMember):
+class HidesSecrets(PrivacyGuard, StackMember, Walker):
+    def text(self, text, label=""):
+        return re.sub(r"secret-\d{30}", "[HIDDEN]", text)
+
     def _conceal(self, step, value):
-        return in_data(value, lambda text: re.sub(r"secret-\d{30}", "[HIDDEN]", text))
+        return self.data(value)
 
 
 @pytest.mark.parametrize("place", range(4))

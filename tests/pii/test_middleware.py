@@ -24,7 +24,7 @@ from langchain_middlewares import (
     wrap_model_call,
 )
 from langchain_middlewares._core.boundary.privacy import conceal
-from langchain_middlewares.pii import PIIMiddleware, PIIScanError, reading
+from langchain_middlewares.pii import PIIMiddleware, PIIScanError, view
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.pii.samples import CARD, EMAIL, agent_with, received
 from tests.providers.scripts import Fault
@@ -278,8 +278,8 @@ def test_an_old_message_that_is_edited_is_read_again(run, blocks):
 
 
 def test_a_step_looks_only_at_the_end_of_a_long_history(run, monkeypatch):
-    looked_at, real = [], reading.fingerprint
-    monkeypatch.setattr(reading, "fingerprint", lambda *args: looked_at.append(1) or real(*args))
+    looked_at, real = [], view.fingerprint
+    monkeypatch.setattr(view, "fingerprint", lambda *args: looked_at.append(1) or real(*args))
 
     def reply(call):
         counts.append(len(looked_at))
@@ -307,7 +307,7 @@ def test_what_astream_events_holds():
 
     assert holding("in@example.com") == {"on_chain_start", "on_chain_end"}
     assert holding(EMAIL) == {"on_tool_end"}
-    assert holding("out@example.com") == {"on_chat_model_stream", "on_chat_model_end"}
+    assert holding("out@example.com") == set()
 
 
 def test_what_other_hooks_inject_is_cleaned_even_in_place(run, openai):
@@ -491,7 +491,8 @@ def test_overrides_take_effect_and_each_text_is_read_once(run, caplog):
         run(agent, "first")
         run(agent, "second")
     assert f"customer <email> paid with {CARD}" in model.calls[-1].text
-    assert read == ["first", lookup.invoke({}), "done", "second"]
+    stored = f"customer <email> paid with {CARD}"
+    assert read == ["first", lookup.invoke({}), stored, "done", "second"]
     assert [record.facts for record in caplog.records] == [
         {"where": "tool result", "types": {"email": 1}}
     ]

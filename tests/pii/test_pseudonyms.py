@@ -12,7 +12,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from langchain_middlewares import AgentMiddleware, HumanInTheLoopMiddleware
+from langchain_middlewares import AgentMiddleware, HumanInTheLoopMiddleware, concealed
 from langchain_middlewares._core.boundary.privacy import conceal, reveal
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
@@ -66,7 +66,7 @@ def test_tools_and_the_user_get_real_values_and_the_model_none(run, openai, send
     assert len(pieces) > 1
     assert sent == [EMAIL, EMAIL]
     assert EMAIL not in received(openai).lower()
-    assert len(set(re.findall(r"EMAIL_\w+", received(openai)))) == 1
+    assert len(set(re.findall(r"EMAIL_\w{8}", received(openai)))) == 1
 
 
 def test_parallel_tools_agree_and_updates_keep_their_shape(run):
@@ -96,7 +96,7 @@ def test_the_mapping_survives_a_summary_an_interrupt_and_a_restart(run, openai, 
 
     def restarted():
         summary = langchain.SummarizationMiddleware(
-            summarizer, trigger=("messages", 5), keep=("messages", 1)
+            concealed(summarizer), trigger=("messages", 5), keep=("messages", 1)
         )
         return agent_with(model, summary, guard(), tools=[owner, send], checkpointer=saver)
 
@@ -130,12 +130,13 @@ def test_with_no_checkpointer_the_returned_history_carries_the_mapping(run, open
     assert EMAIL not in received(openai)
 
 
-def test_a_stored_thread_neither_gives_nor_takes_a_carried_mapping(run, send, sent):
+def test_a_stored_thread_takes_over_a_history(run, send, sent):
     model = ScriptedModel(["Noted.", send_first, "ok"])
     loose = run(agent_with(model, guard(), checkpointer=None), EMAIL)["messages"]
-    result = run(agent_with(model, guard(), tools=[send]), {"messages": [*loose, "x@y.org"]})
-    assert sent == []
-    assert "x@y.org" not in repr(result)
+    run(agent_with(model, guard(), tools=[send]), {"messages": [*loose, "x@y.org"]})
+    assert sent == [EMAIL]
+    assert model.calls[1].messages[0].text == model.calls[0].text
+    assert "@" not in model.calls[2].text
 
 
 def test_a_placeholder_means_nothing_in_another_thread(run, send, sent):
@@ -211,13 +212,13 @@ def test_a_direct_result_is_a_final_answer(run):
     assert "@" not in model.calls[1].text
 
 
-def test_reveal_restores_a_stored_history(run):
-    pii = guard()
-    agent = agent_with(ScriptedModel(["ok"]), pii)
-    run(agent, f"I am {EMAIL}")
+def test_reveal_restores_every_instances_types(run):
+    emails, model = guard("email"), ScriptedModel(["ok"])
+    agent = agent_with(model, emails, guard("ip"))
+    run(agent, f"I am {EMAIL} at 10.1.2.3")
     state = agent.get_state(on_thread()).values
-    assert EMAIL not in state["messages"][0].text
-    assert pii.reveal(state, state["messages"])[0].text == f"I am {EMAIL}"
+    assert len(placeholders(model.calls[0])) == 2
+    assert emails.reveal(state, model.calls[0].text) == f"I am {EMAIL} at 10.1.2.3"
 
 
 def test_an_encrypted_database_holds_no_value(send, sent):

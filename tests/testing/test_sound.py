@@ -281,4 +281,6 @@ def test_a_langchain_middleware_passes(name, tmp_path, monkeypatch):
     options, declarations = BUILT_INS[name]
     cls = getattr(langchain, name.split()[0])
     report = check_middleware(lambda: cls(**options), **declarations)
-    assert {result.status for result in report.results} == {"passed"}, report
+    reads_real_values = name in ("LLMToolEmulator", "LLMToolSelectorMiddleware")
+    failed = [result.name for result in report.results if result.status != "passed"]
+    assert failed == ["side_calls_are_concealed"] * reads_real_values, report

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from langchain.agents.middleware import ModelRequest
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage, convert_to_messages
@@ -57,6 +58,7 @@ async def guarded[T](
     *,
     is_own: bool = False,
     is_chain: bool = False,
+    request: ModelRequest[Any] | None = None,
 ) -> T:
     """Make `call(prompt)` under the guards of `step`, and of the steps that it runs inside.
 
@@ -72,7 +74,9 @@ async def guarded[T](
         privacy = outer.leader(PrivacyGuard)
         if privacy:
             own = is_own and outer is step
-            call = partial(privacy._protect, outer, model, call=call, io=io, is_own=own)
+            call = partial(
+                privacy._protect, outer, model, call=call, io=io, is_own=own, request=request
+            )
     return await call(prompt)
 
 

@@ -1,19 +1,22 @@
 """Give someone else's model the protection of the run that it is called in."""
 
 from collections.abc import AsyncIterator, Iterator
-from functools import cache, partial
+from functools import cache
 from typing import Any, cast
 
+from langchain.agents.middleware import ModelRequest
 from langchain_core.decisions import BaseDecisionModel
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langgraph.config import get_config
 from pydantic import BaseModel
 
 from langchain_middlewares._core.boundary.calls import as_prompt, guarded, resolve_model
 from langchain_middlewares._core.boundary.current import enclosing_step
 from langchain_middlewares._core.boundary.privacy import privacy_guards
-from langchain_middlewares._core.hooks.io import BLOCKING, IO, SUSPENDING, awaitable, run_sync
+from langchain_middlewares._core.framework import configured
+from langchain_middlewares._core.hooks.io import BLOCKING, IO, SUSPENDING, run_sync
 
 _SHARED = ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")
 
@@ -69,22 +72,40 @@ class _Concealing:
     __slots__ = ()
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
-        call = partial(self._real().invoke, config=config, **options)
-        return run_sync(self._guarded(input, config, awaitable(call), BLOCKING))
+        return run_sync(self._guarded(input, config, options, BLOCKING))
 
     async def ainvoke(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
     ) -> Any:
-        call = partial(self._real().ainvoke, config=config, **options)
-        return await self._guarded(input, config, call, SUSPENDING)
+        return await self._guarded(input, config, options, SUSPENDING)
 
-    async def _guarded(self, prompt: Any, config: RunnableConfig | None, call: Any, io: IO) -> Any:
+    async def _guarded(
+        self, prompt: Any, config: RunnableConfig | None, options: dict[str, Any], io: IO
+    ) -> Any:
+        async def call(prompt: Any, config: RunnableConfig | None) -> Any:
+            if io.is_async:
+                return await self._real().ainvoke(prompt, config, **options)
+            return self._real().invoke(prompt, config, **options)
+
+        async def call_with_guards_callbacks(prompt: Any) -> Any:
+            return await call(prompt, {**(config or {}), "callbacks": get_config()["callbacks"]})
+
         step = enclosing_step(config)
         if step is None:
-            return await call(prompt)
+            return await call(prompt, config)
+        request: ModelRequest[Any] | None = None
         if isinstance(self, BaseChatModel):
             prompt = as_prompt(prompt)
-        return await guarded(step, unconcealed(self), prompt, call, io)
+            request = ModelRequest(
+                model=self,
+                messages=prompt,
+                tools=options.get("tools"),
+                response_format=options.get("response_format"),
+            )
+        with configured(ensure_config(config)):
+            return await guarded(
+                step, unconcealed(self), prompt, call_with_guards_callbacks, io, request=request
+            )
 
     def _real(self) -> Runnable[Any, Any]:
         return cast("Runnable[Any, Any]", super())

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from langchain.agents.middleware import ModelRequest
 from langchain_core.messages import BaseMessage
 
 from langchain_middlewares._core.step import Step
@@ -79,11 +80,13 @@ class PrivacyGuard(Guard):
         io: IO,
         *,
         is_own: bool,
+        request: ModelRequest[Any] | None,
     ) -> T:
         """Conceal `prompt`, make the call, and restore the reply.
 
         `is_own` marks the call of this agent's model node. `prompt` is a list of messages for a
-        chat model, and any data for another runnable.
+        chat model, and any data for another runnable. `request` has the system prompt, the tools
+        and the response format, where the caller knows them.
         """
         return await call(self._conceal(step, prompt))
 

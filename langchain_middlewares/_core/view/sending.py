@@ -83,7 +83,7 @@ class Sender:
             request = request.override(tool_choice=None)
 
         def invoke(bound: Bound, messages: list[AnyMessage]) -> Any:
-            return self._as_caller_expects(self._ask(model, bound, messages))
+            return self._as_caller_expects(self._ask(request, bound, messages))
 
         async def call_model() -> ModelResponse[Any]:
             # Values are restored inside the model, so that `response_format` validates real ones.
@@ -105,8 +105,11 @@ class Sender:
             return self._give_up(response)
         return response
 
-    async def _ask(self, model: object, bound: Bound, messages: list[AnyMessage]) -> AIMessage:
+    async def _ask(
+        self, request: ModelRequest[Any], bound: Bound, messages: list[AnyMessage]
+    ) -> AIMessage:
         """Get a reply, with further tries where the same question may well get a better one."""
+        model = unconcealed(request.model)
         restarts = marks_of(messages[last_reply(messages)]).get("restarts", 0) if messages else 0
         has_restarted = False
 
@@ -118,7 +121,9 @@ class Sender:
         tries = 0
         while True:
             try:
-                reply = await guarded(self._step, model, messages, call, self._io, is_own=True)
+                reply = await guarded(
+                    self._step, model, messages, call, self._io, is_own=True, request=request
+                )
             except Exception as error:
                 learn_window(model, error)
                 if has_restarted or not refuses_reasoning(error):

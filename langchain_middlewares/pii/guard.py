@@ -1,0 +1,198 @@
+"""Where the PII rules act: before a turn, around each call, and beneath the agent's run."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any, cast
+
+from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.callbacks import BaseCallbackManager
+
+from langchain_middlewares._core import framework
+from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.boundary.guards import ModelCall, PrivacyGuard, ToolStart
+from langchain_middlewares._core.failures import GuardError, must_propagate
+from langchain_middlewares._core.hooks.io import BLOCKING, IO, SUSPENDING, run_sync
+from langchain_middlewares._core.log import emit
+from langchain_middlewares._core.record.history import not_run
+from langchain_middlewares._core.stack import StackMember
+from langchain_middlewares._core.step import State, Step
+from langchain_middlewares.base import ModelHandler, ToolHandler, ToolResult
+from langchain_middlewares.pii import inspection, output, record, tools
+from langchain_middlewares.pii.policy import Policy, Surface, cleans
+from langchain_middlewares.pii.protection import protected
+from langchain_middlewares.pii.restoring import Restorer
+from langchain_middlewares.pii.stream import Replies
+from langchain_middlewares.pii.team import Team
+from langchain_middlewares.pii.thread import STATE_KEY, PIIState
+from langchain_middlewares.pii.withholding import last_reply, raise_refusal
+
+
+class PIIGuard(PrivacyGuard, StackMember):
+    """The first instance in a list acts for all, so their order does not matter."""
+
+    state_schema = PIIState
+    _policy: Policy
+
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        """Clean the stored history under the one-way strategies."""
+        return run_sync(self._clean_history(state, BLOCKING))
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        """Clean the stored history, without holding up the event loop."""
+        return await self._clean_history(state, SUSPENDING)
+
+    async def _clean_history(self, state: State, io: IO) -> dict[str, Any] | None:
+        step = current_step()
+        if self not in step.members:  # Something other than an agent has called the hook.
+            step = Step([self], None, _state=state)
+        if self is not step.leader(PIIGuard):
+            return None
+        team, stored = self._team(step), state["messages"]
+        if not team.has_one_way:
+            return None
+        view = team.record(is_kept=True)
+        changed = await team.run(io, partial(record.replacements, view, stored), stored)
+        team.report(view.counts, "input")
+        return {"messages": changed} if changed else None
+
+    async def around_model(
+        self, request: ModelRequest[Any], handler: ModelHandler, io: IO
+    ) -> ModelResponse[Any]:
+        """Raise a refusal that this turn is owed, and apply the output rules."""
+        step = current_step()
+        if self is not step.leader(PIIGuard):
+            return await handler(request)
+        team, stored = self._team(step), step.state["messages"]
+        for message in stored[last_reply(stored) :]:
+            raise_refusal(message)
+        if not cleans(team.policies, Surface.OUTPUT):
+            return await handler(request)
+        await _clean_streams(team, step, framework.current_config(), io)
+        response = await handler(request)
+        counts: Counter[str] = Counter()
+        clean = partial(output.cleaned, team.rules(Surface.OUTPUT), response, counts)
+        response = await team.run(io, clean, response.result)
+        team.report(counts, "output")
+        return response
+
+    async def around_tool(
+        self, request: ToolCallRequest, handler: ToolHandler, io: IO
+    ) -> ToolResult:
+        """Refuse a call that lacks a real value, and clean the result under one-way strategies."""
+        step = current_step()
+        if self is not step.leader(PIIGuard):
+            return await handler(request)
+        team = self._team(step)
+        request, objection = tools.checked(team.thread, request, step.state["messages"])
+        if objection:
+            emit(team.name, objection.event, tool=request.tool_call["name"])
+            return not_run(request.tool_call, objection.text, self.name)
+        checked: set[str | None] = step.note(set, ToolStart)
+        checked.add(request.tool_call["id"])
+        await _clean_streams(team, step, getattr(request.runtime, "config", None), io)
+        try:
+            result = await handler(request)
+        except BaseException as error:
+            if isinstance(error, Exception) and not must_propagate(error):
+                await io.offload(partial(record.clean_error, team, error))
+            unsaved = team.thread.unsaved(step.state)
+            if unsaved and step.task:
+                step.task.write_now(STATE_KEY, unsaved)
+            raise
+        if not team.has_one_way:
+            return result
+        view = team.record()
+        to_read = getattr(result, "update", result)
+        clean: ToolResult = await team.run(
+            io, partial(record.cleaned_update, view, result), to_read
+        )
+        team.report(view.counts, "tool result")
+        return clean
+
+    async def _protect[T](
+        self,
+        step: Step,
+        model: object,
+        prompt: Any,
+        call: Callable[[Any], Awaitable[T]],
+        io: IO,
+        *,
+        is_own: bool,
+        request: ModelRequest[Any] | None,
+    ) -> T:
+        team = self._team(step)
+        policies = tuple(policy for policy in team.policies if not policy.trusted.include(model))
+        reply = protected(team, step, policies, prompt, call, io, is_own=is_own, request=request)
+        return cast("T", await reply)
+
+    def _conceal[T](self, step: Step, value: T) -> T:
+        team = self._team(step)
+        return cast("T", team.conceal(step, value, team.policies))
+
+    def _reveal[T](self, step: Step, value: T) -> T:
+        return cast("T", Restorer(self._team(step).thread).data(value))
+
+    def _clean[T](self, step: Step, value: T) -> T:
+        team = self._team(step)
+        if not team.has_one_way:
+            return value
+        view, rules = team.record(may_block=False), team.rules(Surface.REPLIES)
+        return cast("T", team.replace(view, rules, value, "record"))
+
+    def _inspect(self, step: Step, call: ModelCall) -> None:
+        if self is step.leader(PIIGuard):
+            inspection.inspect(self._team(step), step, call)
+
+    def _tool_started(self, step: Step, tool: ToolStart) -> None:
+        """Check the calls that the model of an agent inside this one has made."""
+        is_checked = tool.call_id is None or tool.call_id in step.note(set, ToolStart)
+        if is_checked or self is not step.leader(PIIGuard):
+            return
+        team = self._team(step)
+        objection = tools.objection_to(team.thread, tool.name, tool.args, None)
+        if objection:
+            emit(team.name, objection.event, tool=tool.name)
+            raise step.refuse(GuardError(objection.text), self.name)
+
+    def _start_turn(self, step: Step) -> Mapping[str, Any]:
+        if self is step.leader(PIIGuard):
+            inspection.check_neighbours(step, tuple(pii._policy for pii in step.all(PIIGuard)))
+        return {}
+
+    def _step_ended(self, step: Step) -> None:
+        teams: list[Team] = step.invocation.note(list, Team)
+        if teams and self is step.leader(PIIGuard):
+            unsaved = teams[0].thread.unsaved(step.state)
+            if unsaved:
+                step.merge(STATE_KEY, unsaved)
+
+    def _team(self, step: Step) -> Team:
+        teams: list[Team] = step.invocation.note(list, Team)
+        if not teams:
+            members = step.all(PIIGuard)
+            name = self.name if len(members) == 1 else "PIIMiddleware"
+            policies = tuple(member._policy for member in members)
+            teams.append(Team(name, policies, step.state, step.context))
+        return teams[0]
+
+
+async def _clean_streams(team: Team, step: Step, config: Any, io: IO) -> None:
+    """Apply the one-way rules to all that the rest of this step streams, sub-agents included."""
+    manager = config.get("callbacks") if config else None
+    cleaned: list[BaseCallbackManager] = step.note(list, _clean_streams)
+    if not (team.has_one_way and framework.is_streamed(manager)) or manager in cleaned:
+        return
+    assert isinstance(manager, BaseCallbackManager)
+    cleaned.append(manager)
+    for policy in team.policies:
+        if io.is_async and not policy.detector.is_quick:
+            await io.offload(policy.detector.load)  # Tokens are rewritten on the event loop.
+    if step.is_tool_call and cleans(team.policies, Surface.TOOL_RESULTS):
+        results = tools.ToolEvents(team.rules(Surface.TOOL_RESULTS), ("delta", "output", "message"))
+        framework.rewrite_streams(manager, None, results)
+    if cleans(team.policies, Surface.OUTPUT):
+        rules = team.rules(Surface.OUTPUT)
+        stream = output.CleanedStream(rules, may_block=not step.is_tool_call)
+        events = tools.ToolEvents(rules, ("input", "delta", "output", "message"))
+        framework.rewrite_streams(manager, partial(Replies, stream), events)

@@ -1,0 +1,164 @@
+"""Put a placeholder or a marker in place of each value, for all the policies in a list."""
+
+from bisect import bisect_right
+from collections import Counter
+from typing import Any
+
+from langchain.agents.middleware import PIIMatch
+
+from langchain_middlewares.pii.content import Edit, Walker, edited
+from langchain_middlewares.pii.errors import blocked
+from langchain_middlewares.pii.finding.detector import merged
+from langchain_middlewares.pii.finding.text import MARKER, compiled
+from langchain_middlewares.pii.policy import Policies, Policy, Surface
+from langchain_middlewares.pii.thread import Thread
+
+EDITED = "pii_edited"
+"""On a signed reasoning block whose text we changed: its provider would now refuse it."""
+
+_SHORTEST_MARKER = 4
+
+
+class Rules:
+    """Which policy has the say over each type, on one surface.
+
+    With `one_way_only`, values that get pseudonyms are left as they are: that is for the record.
+    """
+
+    def __init__(
+        self, thread: Thread, policies: Policies, surface: Surface, *, one_way_only: bool = False
+    ) -> None:
+        self.thread, self.surface, self._one_way_only = thread, surface, one_way_only
+        self.policies = [
+            policy
+            for policy in policies
+            if surface in policy.one_way_surfaces
+            or (surface in policy.pseudonym_surfaces and not one_way_only)
+        ]
+        self._owners: dict[str, Policy | None] = {}
+
+    def owner(self, pii_type: str) -> Policy | None:
+        """Return the strictest policy that covers a type here, so that list order is no matter."""
+        if pii_type not in self._owners:
+            self._owners[pii_type] = self._strictest(pii_type)
+        return self._owners[pii_type]
+
+    def detected(self, text: str, label: str = "") -> list[PIIMatch]:
+        """Return what the detectors find, of the types that are covered here."""
+        finder = self.thread.finder
+        found = [match for policy in self.policies for match in finder.detect(policy, text, label)]
+        return self.covered(text, found)
+
+    def recalled(self, text: str) -> list[PIIMatch]:
+        """Return the covered values that the thread has seen before."""
+        return self.covered(text, self.thread.finder.recall(text))
+
+    def covered(self, text: str, matches: list[PIIMatch]) -> list[PIIMatch]:
+        """Keep the matches that are to be replaced."""
+        kept = []
+        for match in matches:
+            owner = self.owner(match["type"])
+            if owner:
+                kept.append(match)
+        return _outside_markers(text, kept) if kept else kept
+
+    def _strictest(self, pii_type: str) -> Policy | None:
+        candidates = [policy for policy in self.policies if pii_type in policy.strategies]
+        if not any(pii_type in policy.strategies for policy in self.thread.policies):
+            candidates = [p for p in self.policies if p.is_opaque or p.known_values]
+        candidates = [policy for policy in candidates if policy.covers(self.surface, pii_type)]
+        one_way = [policy for policy in candidates if policy.is_one_way(pii_type)]
+        blocking = [policy for policy in one_way if policy.strategy(pii_type) == "block"]
+        ranked = blocking + one_way + ([] if self._one_way_only else candidates)
+        return ranked[0] if ranked else None
+
+
+class Scanner(Walker):
+    """Gathers what the detectors find, and changes nothing."""
+
+    def __init__(self, rules: Rules, found: list[PIIMatch]) -> None:
+        self._rules, self._found = rules, found
+
+    def text(self, text: str, label: str = "") -> str:
+        """Note the values in a text."""
+        self._found += merged(text, self._rules.detected(text, label))
+        return text
+
+
+class Replacer(Walker):
+    """Replaces each value. `counts` tallies them by type.
+
+    Unless it `may_block`, a value whose strategy is `"block"` is redacted.
+    """
+
+    def __init__(self, rules: Rules, counts: Counter[str], *, may_block: bool = False) -> None:
+        self.rules, self._counts, self._may_block = rules, counts, may_block
+        self._placeholders: dict[tuple[str, str], str] = {}
+
+    def text(self, text: str, label: str = "") -> str:
+        """Replace the values in a text."""
+        detected = self.rules.detected(text, label)
+        self.check(detected)
+        found = detected + self.rules.recalled(text)
+        return edited(text, self.edits(text, found)) if found else text
+
+    def signed(self, block: dict[str, Any]) -> dict[str, Any]:
+        """Mark a block that had to be changed, so that it is left out of requests."""
+        changed = self.block(block)
+        return block if changed is block else {**changed, EDITED: True}
+
+    def check(self, matches: list[PIIMatch]) -> None:
+        """Raise if a value's strategy is `"block"`."""
+        if not self._may_block:
+            return
+        for pii_type, count in Counter(match["type"] for match in matches).items():
+            owner = self.rules.owner(pii_type)
+            if owner and owner.strategy(pii_type) == "block":
+                raise blocked(pii_type, count)
+
+    def edits(self, text: str, found: list[PIIMatch]) -> list[Edit]:
+        """Return what takes the place of each match."""
+        edits = []
+        for match in merged(text, found):
+            owner = self.rules.owner(match["type"])
+            assert owner is not None
+            if owner.is_one_way(match["type"]):
+                replacement = self._marker(owner, text, match)
+            else:
+                replacement = self._placeholder(match)
+            self._counts[match["type"]] += 1
+            edits.append((match["start"], match["end"], replacement))
+        return edits
+
+    def _placeholder(self, match: PIIMatch) -> str:
+        value = match["type"], match["value"]
+        if value not in self._placeholders:
+            self._placeholders[value] = self.rules.thread.placeholder(match)
+        return self._placeholders[value]
+
+    def _marker(self, owner: Policy, text: str, match: PIIMatch) -> str:
+        marker = owner.replace(match)
+        if self.rules.surface is Surface.TOOL_RESULTS and len(marker) >= _SHORTEST_MARKER:
+            self.rules.thread.add_marker(marker)
+        return f'"{marker}"' if _is_json_number(text, match) else marker
+
+
+def _outside_markers(text: str, matches: list[PIIMatch]) -> list[PIIMatch]:
+    """Drop what a loose pattern finds in an earlier replacement, so a second pass is harmless."""
+    markers = [marker.span() for marker in compiled(MARKER).finditer(text)]
+    if not markers:
+        return matches
+    starts = [start for start, _ in markers]
+    kept = []
+    for match in matches:
+        before = bisect_right(starts, match["start"])
+        if not before or match["end"] > markers[before - 1][1]:
+            kept.append(match)
+    return kept
+
+
+def _is_json_number(text: str, match: PIIMatch) -> bool:
+    start = match["start"]
+    return match["value"].isdigit() and bool(
+        compiled(r'(?<!\\)": ?\Z').search(text, max(0, start - 3), start)
+    )

@@ -1,0 +1,176 @@
+"""Replace the values in a list of messages, reading only those that are new or have changed."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import compress, count
+from typing import Any
+
+from langchain.agents.middleware import PIIDetectionError, PIIMatch
+from langchain_core.messages import BaseMessage
+
+from langchain_middlewares._core.log import emit
+from langchain_middlewares.pii.content import is_signed, text_of
+from langchain_middlewares.pii.errors import PIIScanError
+from langchain_middlewares.pii.finder import Recent
+from langchain_middlewares.pii.finding.memory import outline
+from langchain_middlewares.pii.history import History, fingerprint, resize
+from langchain_middlewares.pii.policy import Policies, Surface, surface_of
+from langchain_middlewares.pii.replacing import EDITED, Replacer, Rules, Scanner
+from langchain_middlewares.pii.restoring import RESTORED, as_written
+from langchain_middlewares.pii.thread import Thread
+from langchain_middlewares.pii.withholding import withheld
+
+_unchanged: Recent[list[int | None]] = Recent(200_000)
+"""Fingerprints of the messages with nothing to replace, so that the next turn can skip them."""
+
+
+class View:
+    """One history under some policies. It is for one caller at a time.
+
+    Args:
+        name: Who reports what was withheld.
+        for_record: Apply only the one-way strategies.
+        may_block: Withhold a message that holds a blocked value, instead of redacting that.
+        is_kept: Whether it is of the thread's own history, which the next turn reads again.
+        input_surface: What the user's role counts as. A side call's holds more than input.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        thread: Thread,
+        policies: Policies,
+        *,
+        for_record: bool = False,
+        may_block: bool = False,
+        is_kept: bool = False,
+        input_surface: Surface = Surface.INPUT,
+    ) -> None:
+        self._name, self._thread = name, thread
+        self._for_record, self._may_block, self._is_kept = for_record, may_block, is_kept
+        self._rules = {s: Rules(thread, policies, s, one_way_only=for_record) for s in Surface}
+        self._rules[Surface.INPUT] = self._rules[input_surface]
+        self._scope = (for_record, input_surface, *(policy.serial for policy in policies))
+        self._lessons = len(thread.finder.lessons)
+        self._stored_under = self._key()
+        self._from_last_turn = (is_kept and _unchanged.get(self._stored_under)) or []
+        self.history = History()
+        self._fingerprints: list[int | None] = []
+        self._outlines: list[str] = []
+        self._all_outlines = ""
+        self._shown: list[Any] = []
+        self.counts: Counter[str] = Counter()
+        self.refused: list[int] = []
+        """The positions of the messages that were last withheld."""
+
+    def learn(self, messages: Iterable[BaseMessage], surface: Surface | None = None) -> None:
+        """Remember the values in some messages, and give each its placeholder, in order."""
+        found: list[PIIMatch] = []
+        for message in messages:
+            rules = self._rules[surface or surface_of(message)]
+            if rules.policies:
+                start = len(found)
+                try:
+                    Scanner(rules, found).message(self._as_sent(message))
+                except PIIScanError:  # The message is withheld when it is shown.
+                    del found[start:]
+                self._name_values(rules, found[start:])
+        if found:
+            self._thread.finder.learn(found)
+
+    def show(self, messages: Sequence[BaseMessage], unread: list[int] | None = None) -> list[Any]:
+        """Return the messages with their values replaced, those learnt only later included."""
+        unread = self.history.unread(messages) if unread is None else unread
+        self._resize(messages, unread)
+        for position in unread:
+            self._fingerprints[position] = fingerprint(messages[position])
+            self._shown[position] = messages[position]
+        skipped, self._from_last_turn = set(self._from_last_turn) - {None}, []
+        to_read = [position for position in unread if self._fingerprints[position] not in skipped]
+        self.learn(messages[position] for position in to_read)
+        key, self.refused = self._key(), []
+        for position in sorted({*to_read, *self._affected(messages, set(to_read))}):
+            self._shown[position] = self._shown_at(position, messages[position])
+        self.history.note(messages, unread)
+        self.history.forget(self.refused)
+        if self._is_kept and key == self._key():
+            _unchanged.put(key, list(self._fingerprints), replacing=self._stored_under)
+            self._stored_under = key
+        return list(self._shown)
+
+    def show_one[MessageT: BaseMessage](self, message: MessageT, surface: Surface) -> MessageT:
+        """Replace the values in a message that has been learnt from, or raise a refusal."""
+        rules = self._rules[surface]
+        may_block = self._may_block and rules.surface is not Surface.REPLIES
+        sent = shown = self._as_sent(message)
+        if rules.policies:
+            shown = Replacer(rules, self.counts, may_block=may_block).message(sent)
+        if self._for_record or isinstance(shown.content, str):
+            return shown
+        return _with_valid_reasoning(shown, sent)
+
+    def _shown_at(self, position: int, message: BaseMessage) -> BaseMessage:
+        try:
+            shown = self.show_one(message, surface_of(message))
+        except (PIIDetectionError, PIIScanError) as error:
+            emit(self._name, "withheld", logging.WARNING, role=message.type, reason=error)
+            self.refused.append(position)
+            shown = withheld(message, error)
+        if shown is not message:
+            self._fingerprints[position] = None
+        return shown
+
+    def _as_sent[MessageT: BaseMessage](self, message: MessageT) -> MessageT:
+        return message if self._for_record else as_written(self._thread, message)
+
+    def _name_values(self, rules: Rules, found: list[PIIMatch]) -> None:
+        for match in {(match["type"], match["value"]): match for match in found}.values():
+            owner = rules.owner(match["type"])
+            if owner and not owner.is_one_way(match["type"]):
+                self._thread.placeholder(match)
+
+    def _resize(self, messages: Sequence[BaseMessage], unread: list[int]) -> None:
+        resize(self._fingerprints, len(messages))
+        resize(self._shown, len(messages))
+        for position in unread:
+            if position < len(self._outlines):
+                self._outlines[position] = outline(text_of(messages[position]))
+                self._all_outlines = ""
+        del self._outlines[len(messages) :]
+
+    def _affected(self, messages: Sequence[BaseMessage], to_read: set[int]) -> list[int]:
+        """Return the positions of earlier messages that may hold a value learnt since."""
+        lessons = self._thread.finder.lessons[self._lessons :]
+        self._lessons += len(lessons)
+        end = len(messages)
+        while end - 1 in to_read:
+            end -= 1
+        if not lessons or not end:
+            return []
+        added = [outline(text_of(message)) for message in messages[len(self._outlines) : end]]
+        self._outlines += added
+        self._all_outlines += " ".join(["", *(added if self._all_outlines else self._outlines)])
+        lessons = [lesson for lesson in lessons if lesson.may_occur_in(self._all_outlines)]
+        return [
+            position
+            for lesson in lessons
+            for position in compress(count(), map(lesson.may_occur_in, self._outlines))
+        ]
+
+    def _key(self) -> int:
+        return hash((self._scope, self._thread.finder.version))
+
+
+def _with_valid_reasoning[MessageT: BaseMessage](shown: MessageT, sent: MessageT) -> MessageT:
+    """Send signed reasoning as it came, if a model wrote it with no sight of real values.
+
+    Other signed reasoning that had to be changed is left out, since its provider would refuse it.
+    """
+    is_safe = RESTORED in sent.response_metadata
+    blocks = []
+    for block, original in zip(shown.content, sent.content, strict=True):
+        block = original if is_safe and is_signed(original) else block
+        if not (isinstance(block, dict) and EDITED in block):
+            blocks.append(block)
+    return shown if blocks == shown.content else shown.model_copy(update={"content": blocks or ""})
