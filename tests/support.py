@@ -2,6 +2,8 @@
 
 import asyncio
 import inspect
+from contextlib import aclosing, closing
+from itertools import islice
 
 from langchain.agents import create_agent
 from langchain.agents import middleware as langchain_middleware
@@ -32,6 +34,21 @@ class Runner:
             return [x async for x in agent.astream(*given, stream_mode=stream_mode, **options)]
 
         return asyncio.run(collect())
+
+    def abandon(self, agent, value, updates, config=None):
+        """Read so many updates, and then hang up as a client would."""
+        given = arguments(value, "main", config)
+
+        async def read():
+            async with aclosing(agent.astream(*given)) as stream:
+                for _ in range(updates):
+                    await anext(stream, None)
+
+        if self.is_async:
+            asyncio.run(read())
+        else:
+            with closing(agent.stream(*given)) as stream:
+                list(islice(stream, updates))
 
 
 def on_thread(thread="main"):
@@ -123,8 +140,8 @@ class Shop:
         return create_agent(model, middleware=middleware, **options)
 
 
-def node_hook(name, function):
+def node_hook(hook, function, name="foreign"):
     """Someone else's node hook, on LangChain's decorator, that may jump anywhere."""
-    jumps = ["tools", "end"] if name == "before_model" else ["tools", "model", "end"]
-    decorator = getattr(langchain_middleware, name)(can_jump_to=jumps, name=f"foreign_{name}")
+    jumps = ["tools", "end"] if hook == "before_model" else ["tools", "model", "end"]
+    decorator = getattr(langchain_middleware, hook)(can_jump_to=jumps, name=f"{name}_{hook}")
     return decorator(lambda state, runtime: function(state))

@@ -22,19 +22,12 @@ from pydantic import BaseModel
 
 import langchain_middlewares as lm
 from langchain_middlewares.testing import ScriptedModel, tool_call
+from tests.stacks import strangers
 from tests.support import Runner, assert_valid_history, node_hook, on_thread
 
 RAW = re.compile(r"\w+@example\.com")
-REPAIRERS = (
-    lm.BudgetMiddleware,
-    lm.HumanInTheLoopMiddleware,
-    lm.LoopDetectionMiddleware,
-    lm.ModelCallLimitMiddleware,
-    lm.ModelFallbackMiddleware,
-    lm.ModelRetryMiddleware,
-    lm.SummarizationMiddleware,
-    lm.ToolCallLimitMiddleware,
-)
+SUBAGENT_TICKETS = 1000
+CONFIG = {"recursion_limit": 300}
 EXPECTED_ERRORS = (
     ModelError,
     ConnectionError,
@@ -42,6 +35,7 @@ EXPECTED_ERRORS = (
     lm.ToolCallLimitExceededError,
     lm.BudgetExceededError,
     lm.LoopDetectedError,
+    strangers.StepFailedError,
 )
 
 
@@ -57,9 +51,11 @@ class Draw:
     def __init__(self, seed, folder):
         self.seed, self.rng = seed, random.Random(seed)
         self.script_rng = random.Random(f"script {seed}")
-        self.models, self.ran, self.emulated = [], [], set()
+        self.models, self.ran, self.events = [], [], []
         self.answered, self.approved = [], set()  # The turn of each reply; approved tickets.
+        self.paid = []  # The turn of each reply by any model.
         self.turn = self.ticket = 0
+        self.hung_up = False
         self.raced = False
         self.structured = self.rng.random() < 0.25
         self.stubborn = self.rng.random() < 0.15
@@ -74,7 +70,13 @@ class Draw:
         )
 
     def _model(self, reply):
-        self.models.append(ScriptedModel(reply, count_tokens=lambda _: 50))
+        def paid_reply(call):
+            answer = reply(call)
+            if not isinstance(answer, Exception):
+                self.paid.append(self.turn)
+            return answer
+
+        self.models.append(ScriptedModel(paid_reply, count_tokens=lambda _: 50))
         return self.models[-1]
 
     def _stack(self, folder):
@@ -124,12 +126,27 @@ class Draw:
             ),
             lambda: lm.FilesystemFileSearchMiddleware(root_path=folder),
             lambda: lm.ShellToolMiddleware(folder),
-            lambda: node_hook("after_model", self._skip_to_tools),
+            lambda: lm.EventsMiddleware(self.events.append),
         ]
         density = pick([0.3, 0.6, 0.9])
         stack = [make() for make in makers if self.rng.random() < density]
+        stack += [hook for hook in self._strangers() if self.rng.random() < 0.2]
         self.rng.shuffle(stack)
         return stack
+
+    def _strangers(self):
+        judge = lm.concealed(self._model(lambda _: "Yes."))
+        node = self.rng.choice(["before_agent", "before_model", "after_model"])
+        return [
+            node_hook("after_model", self._skip_to_tools),
+            strangers.skips_the_other_starts(),
+            strangers.asking_node(node, judge),
+            strangers.AsksAModel(judge),
+            strangers.RebuildsTheRequest(),
+            strangers.EditsInPlace(),
+            strangers.StripsTheState(),
+            strangers.RaisesAfterAReply(self.rng.randint(1, 6)),
+        ]
 
     def _skip_to_tools(self, state):
         last = state["messages"][-1]
@@ -157,7 +174,30 @@ class Draw:
             """Notify."""
             return act("notify", ticket)
 
-        return [lookup, refund, notify]
+        # With no middleware of ours and a plain model, it is refused what must be hidden.
+        model, stack = self._model(self._subagent_reply), []
+        match self.rng.choice(["plain", "concealed", "one of ours", "its own gate"]):
+            case "concealed":
+                model = lm.concealed(model)
+            case "one of ours":
+                stack = [lm.TodoListMiddleware()]
+            case "its own gate":
+                stack = [lm.HumanInTheLoopMiddleware({"refund": True})]
+        subagent = create_agent(model, [refund], middleware=stack)
+
+        @tool
+        def delegate(ticket: int) -> str:
+            """Ask a sub-agent."""
+            self.ran.append(("delegate", ticket, self.turn))
+            task = f"{SUBAGENT_TICKETS + ticket} is for vip@example.com"
+            return subagent.invoke({"messages": task})["messages"][-1].text
+
+        return [lookup, refund, notify, delegate]
+
+    def _subagent_reply(self, call):
+        if any(message.type == "tool" for message in call.messages):
+            return "Settled."
+        return tool_call("refund", ticket=int(re.search(r"(\d+) is for", call.text)[1]))
 
     def _reply(self, call):
         rng = self.script_rng
@@ -170,6 +210,8 @@ class Draw:
         if self.stubborn:
             return tool_call("lookup", ticket=-1 - self.turn)
         calls = [self._call(call) for _ in range(rng.choice([1, 1, 2, 3]))]
+        if len(calls) > 1 and any(call["name"] == "delegate" for call in calls):
+            self.raced |= bool(self._all(lm.BudgetMiddleware))  # For the last of the budget.
         return AIMessage("", tool_calls=calls)
 
     def _call(self, request):
@@ -180,7 +222,9 @@ class Draw:
             "shell": {"command": "echo root@example.com"},
         }
         offered = [name for name in own if name in request.tool_names]
-        name = self.script_rng.choice(["lookup", "refund", "refund", "notify", *offered])
+        name = self.script_rng.choice(
+            ["lookup", "refund", "refund", "notify", "delegate", *offered]
+        )
         call = tool_call(name, **own.get(name, {"ticket": self.ticket}))
         return {**call, "id": f"call_{self.ticket}"}
 
@@ -206,8 +250,12 @@ class Draw:
             step = f"I am user{self.turn}@example.com, at 10.1.2.3"
             walks_away = self.rng.random() < 0.15
             try:
+                if self.rng.random() < 0.1:
+                    self.raced = self.hung_up = True
+                    run.abandon(self.agent, step, self.rng.randint(1, 8), CONFIG)
+                    continue
                 while True:
-                    result = run(self.agent, step, config={"recursion_limit": 200})
+                    result = run(self.agent, step, config=CONFIG)
                     if "__interrupt__" not in result or walks_away:
                         break
                     step = Command(resume={p.id: self._resume(p) for p in result["__interrupt__"]})
@@ -218,6 +266,7 @@ class Draw:
                 if "__interrupt__" not in result:
                     state = self.agent.get_state(on_thread())
                     assert not state.next, "the run did not end"
+                    self._check_spend(result)
             except EXPECTED_ERRORS as error:
                 endings.append(type(error).__name__)
                 if isinstance(error, ConnectionError):
@@ -227,16 +276,22 @@ class Draw:
             member.close()
         return endings
 
+    def _check_spend(self, result):
+        # A call that was cut short is charged by an estimate.
+        if self._all(lm.BudgetMiddleware) and not self.hung_up:
+            charged = result.get("thread_spend", {"tokens": 0})["tokens"]
+            assert charged == 100 * len(self.paid), f"{len(self.paid)} calls cost {charged}"
+
     def _all(self, kind):
         return [member for member in self.stack if isinstance(member, kind)]
 
     def check(self):
         """Assert each promise that this stack makes."""
         requests = [call for model in self.models for call in model.calls]
-        # A tool that raises leaves its call open, as in a bare agent, unless someone repairs it.
-        if not self.raced or self._all(REPAIRERS):
+        if any(type(member).__module__.startswith(lm.__name__) for member in self.stack):
             for call in requests:
                 assert_valid_history(call.messages)
+        assert not RAW.search(str(self.events)), "an event holds PII"
         if any(member.pii_type == "email" for member in self._all(lm.PIIMiddleware)):
             for call in requests:
                 sent = [(m.content, getattr(m, "tool_calls", ())) for m in call.messages]
@@ -250,11 +305,13 @@ class Draw:
         for limit in self._all(lm.ModelCallLimitMiddleware):
             _assert_within(limit, self.answered)
         for limit in self._all(lm.ToolCallLimitMiddleware):
-            calls = {entry for entry in self.ran if limit.tool_name in (None, entry[0])}
+            own = {entry for entry in self.ran if entry[1] < SUBAGENT_TICKETS}
+            calls = {entry for entry in own if limit.tool_name in (None, entry[0])}
             _assert_within(limit, [turn for *_, turn in calls])
         for budget in self._all(lm.BudgetMiddleware):
             most = budget._options.run_tokens // 100
-            assert max(Counter(self.answered).values(), default=0) <= most, "the budget was passed"
+            most += 2 * self.raced  # Up to three calls may have started side by side.
+            assert max(Counter(self.paid).values(), default=0) <= most, "the budget was passed"
 
 
 def _assert_within(limit, turns):
