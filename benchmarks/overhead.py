@@ -47,8 +47,10 @@ def draw(results, path):
     axes = figure.subplots()
     shares = [100 * mine / other for mine, other in zip(ours, theirs, strict=True)]
     axes.bar_label(axes.barh([n.replace("`", "") for n in names], shares), fmt="%.0f%%", padding=3)
-    axes.axvline(25, color="grey", linestyle=":", zorder=0)
-    axes.set(xlim=(0, 100), xlabel="Our added CPU time, in % of the built-ins' (dotted: a quarter)")
+    axes.axvline(100 / 6, color="grey", linestyle=":", zorder=0)
+    axes.axvline(100 / 3, color="grey", linestyle=":", zorder=0)
+    label = "Our added CPU time, in % of the built-ins' (dotted: a sixth and a third)"
+    axes.set(xlim=(0, 100), xlabel=label)
     axes.invert_yaxis()
     figure.savefig(path, dpi=100)
 

@@ -159,6 +159,9 @@ def test_the_model_call_is_found_behind_any_handler(run, shop):
 def test_an_intercepted_model_passes_for_the_real_one(run):
     model = ScriptedModel(['{"text": "raw"}'], profile={"structured_output": True})
 
+    def bind(model, tools, **settings):
+        return model.bind_tools(tools, **settings)
+
     def invoke(bound, messages):
         assert "response_format" in bound.kwargs
         reply = AIMessage('{"text": "changed"}')
@@ -166,7 +169,8 @@ def test_an_intercepted_model_passes_for_the_real_one(run):
 
     class Intercepts(AgentMiddleware):
         async def around_model(self, request, handler, io):
-            return await handler(request.override(model=framework.InterceptedModel(model, invoke)))
+            intercepted = framework.InterceptedModel(model, bind, invoke)
+            return await handler(request.override(model=intercepted))
 
     schema = create_model("Answer", text=str)
     agent = create_agent(model, middleware=[Intercepts()], response_format=schema)

@@ -3,6 +3,7 @@
 Run many with `python -m tests.stacks.draws 10000`.
 """
 
+import json
 import logging
 import random
 import re
@@ -114,11 +115,15 @@ class Draw:
             # A breaker runs on the clock, which sync and async runs do not share.
             lambda: lm.ModelFallbackMiddleware(self._model(self._reply), breaker_cooldown=1e6),
             lambda: lm.SummarizationMiddleware(
-                summarizer, trigger=("messages", count(4, 10)), keep=("messages", count(1, 3))
+                summarizer,
+                trigger=("messages", count(4, 10)),
+                keep=("messages", count(1, 3)),
+                keep_history=pick([True, False]),
             ),
             lambda: lm.ContextEditingMiddleware(
                 edits=[lm.ClearToolUsesEdit(trigger=count(1, 200), keep=count(0, 2))]
             ),
+            lm.ToolOutputMiddleware,
             lm.TodoListMiddleware,
             lambda: lm.LLMToolSelectorMiddleware(model=selector, max_tools=2),
             lambda: lm.LLMToolEmulator(
@@ -157,7 +162,10 @@ class Draw:
             self.ran.append((name, ticket, self.turn))
             if zlib.crc32(f"{self.seed} {ticket}".encode()) % 8 == 0:
                 raise ConnectionError("no answer from ops@example.com")
-            return f"{name} done for customer{ticket % 3}@example.com"
+            owner = f"customer{ticket % 3}@example.com"
+            if ticket % 5 == 0:
+                return json.dumps([{"owner": owner, "line": n} for n in range(9)], indent=2)
+            return f"{name} done for {owner}"
 
         @tool
         def lookup(ticket: int, note: str = "") -> str:

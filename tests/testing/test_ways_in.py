@@ -112,7 +112,7 @@ def test_pytest_collects_one_test_a_check_and_shows_the_fix(project):
         "        return guards.stops\n"
     )
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
-    assert "1 failed, 37 passed, 2 skipped" in done.stdout, done.stdout
+    assert "1 failed, 39 passed, 2 skipped" in done.stdout, done.stdout
     assert "TestLeaky::test_returned_keys_are_declared" in done.stdout
     assert "set that as state_schema" in done.stdout
 
