@@ -52,7 +52,7 @@ class Draw:
     def __init__(self, seed, folder):
         self.seed, self.rng = seed, random.Random(seed)
         self.script_rng = random.Random(f"script {seed}")
-        self.models, self.ran, self.events = [], [], []
+        self.models, self.sent, self.ran, self.events = [], [], [], []
         self.answered, self.approved = [], set()  # The turn of each reply; approved tickets.
         self.paid = []  # The turn of each reply by any model.
         self.turn = self.ticket = 0
@@ -72,6 +72,10 @@ class Draw:
 
     def _model(self, reply):
         def paid_reply(call):
+            # As text, since a hook may edit these messages later.
+            self.sent.append(
+                str([(m.content, getattr(m, "tool_calls", ())) for m in call.messages])
+            )
             answer = reply(call)
             if not isinstance(answer, Exception):
                 self.paid.append(self.turn)
@@ -301,9 +305,8 @@ class Draw:
                 assert_valid_history(call.messages)
         assert not RAW.search(str(self.events)), "an event holds PII"
         if any(member.pii_type == "email" for member in self._all(lm.PIIMiddleware)):
-            for call in requests:
-                sent = [(m.content, getattr(m, "tool_calls", ())) for m in call.messages]
-                assert not RAW.search(str(sent)), f"raw PII reached a model: {sent}"
+            for sent in self.sent:
+                assert not RAW.search(sent), f"raw PII reached a model: {sent}"
         if self._all(lm.HumanInTheLoopMiddleware):
             refunds = Counter(ticket for name, ticket, _ in self.ran if name == "refund")
             assert refunds.keys() <= self.approved, "a gated tool ran unapproved"
@@ -311,7 +314,8 @@ class Draw:
         if self._all(lm.LLMToolEmulator):
             assert all(name != "notify" for name, *_ in self.ran), "an emulated tool really ran"
         for limit in self._all(lm.ModelCallLimitMiddleware):
-            _assert_within(limit, self.answered)
+            # A reply whose step failed is charged, and is not counted.
+            _assert_within(limit, self.answered, len(self._all(strangers.RaisesAfterAReply)))
         for limit in self._all(lm.ToolCallLimitMiddleware):
             own = {entry for entry in self.ran if entry[1] < SUBAGENT_TICKETS}
             calls = {entry for entry in own if limit.tool_name in (None, entry[0])}
@@ -322,9 +326,10 @@ class Draw:
             assert max(Counter(self.paid).values(), default=0) <= most, "the budget was passed"
 
 
-def _assert_within(limit, turns):
-    assert len(turns) <= limit.thread_limit, f"{limit.name} passed its thread limit"
-    assert max(Counter(turns).values(), default=0) <= limit.run_limit, f"{limit.name} was passed"
+def _assert_within(limit, turns, uncounted=0):
+    assert len(turns) - uncounted <= limit.thread_limit, f"{limit.name} passed its thread limit"
+    busiest = max(Counter(turns).values(), default=0)
+    assert busiest - uncounted <= limit.run_limit, f"{limit.name} was passed"
 
 
 def check_draw(seed, folder):
