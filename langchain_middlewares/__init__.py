@@ -60,7 +60,7 @@ from langchain_middlewares.decorators import (
 )
 from langchain_middlewares.events import EventsMiddleware
 from langchain_middlewares.file_search import FilesystemFileSearchMiddleware
-from langchain_middlewares.human_in_the_loop import HumanInTheLoopMiddleware
+from langchain_middlewares.human_in_the_loop import HumanInTheLoopMiddleware, unless_command
 from langchain_middlewares.loop_detection import LoopDetectedError, LoopDetectionMiddleware
 from langchain_middlewares.model_call_limit import ModelCallLimitMiddleware
 from langchain_middlewares.model_fallback import ModelFallbackMiddleware
@@ -171,6 +171,7 @@ __all__ = [
     "omit_payload",
     "production_stack",
     "reveal",
+    "unless_command",
     "wrap_model_call",
     "wrap_tool_call",
 ]

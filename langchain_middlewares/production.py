@@ -1,9 +1,9 @@
 """The middlewares that every production agent needs, in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware
+from langchain.agents.middleware import AgentMiddleware, InterruptOnConfig
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
@@ -20,7 +20,7 @@ from langchain_middlewares.summarization import SummarizationMiddleware
 def production_stack(
     model: str | BaseChatModel,
     *,
-    approve: Sequence[BaseTool | str] = (),
+    approve: Sequence[BaseTool | str] | Mapping[str, bool | InterruptOnConfig] = (),
     fallback: str | BaseChatModel | Sequence[str | BaseChatModel] = (),
     run_limit: int = 50,
     pii_strategy: str = "pseudonymize",
@@ -30,7 +30,8 @@ def production_stack(
 
     Args:
         model: The model that writes summaries. The agent's own will do.
-        approve: The tools that need a person's approval. The agent then needs a checkpointer.
+        approve: The tools, names or glob patterns that need a person's approval, or a mapping
+            like `interrupt_on`. The agent then needs a checkpointer.
         fallback: The models to try when the agent's has failed its retries.
         run_limit: Model calls in one user turn. The last is told to answer.
         pii_strategy: What models see of personal data. By default a placeholder, while your
@@ -47,8 +48,10 @@ def production_stack(
     elif pii is not None and pii is not False:
         raise TypeError(f"pii must be a PIIMiddleware or False, got {type(pii).__name__}.")
     stack.append(SummarizationMiddleware(model, keep_history=True))
-    if gated := names_option("approve", approve):
-        stack.append(HumanInTheLoopMiddleware(dict.fromkeys(gated, True)))
+    if not isinstance(approve, Mapping):
+        approve = dict.fromkeys(names_option("approve", approve), True)
+    if approve:
+        stack.append(HumanInTheLoopMiddleware(approve))
     stack.append(ModelCallLimitMiddleware(run_limit=run_limit, exit_behavior="answer"))
     if spares := [fallback] if isinstance(fallback, str | Runnable) else fallback:
         stack.append(ModelFallbackMiddleware(*spares))

@@ -6,30 +6,41 @@ versions that pass them.
 
 import asyncio
 import copy
+import hashlib
 import inspect
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from concurrent.futures.thread import _worker
 from contextlib import AsyncExitStack, contextmanager
 from functools import cached_property, partial
-from types import CellType, FunctionType, MethodType, SimpleNamespace
+from types import CellType, CodeType, FrameType, FunctionType, MethodType, SimpleNamespace
 from typing import Annotated, Any, NotRequired, cast
+from uuid import NAMESPACE_OID, uuid5
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.decisions import BaseDecisionModel
 from langchain_core.messages import ToolCall
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 from langchain_core.tracers.event_stream import _AstreamEventsCallbackHandler
+from langgraph.checkpoint.base import PendingWrite
 from langgraph.constants import START
+from langgraph.errors import GraphInterrupt
 from langgraph.managed.base import ManagedValue
+from langgraph.pregel._loop import AsyncPregelLoop
 from langgraph.pregel._messages import StreamMessagesHandler
 from langgraph.pregel._tools import StreamToolCallHandler
+from langgraph.types import Command, Interrupt, _validate_resume
 from langsmith import get_tracing_context
+from pydantic import TypeAdapter
 
 _NO_TASK = "00000000-0000-0000-0000-000000000000"
 _TRACING_SWITCHES = [
@@ -37,7 +48,10 @@ _TRACING_SWITCHES = [
 ]
 _HOOK_SIGNATURE = inspect.signature(lambda request, handler: None)
 _STREAMERS = (StreamMessagesHandler, StreamToolCallHandler, _AstreamEventsCallbackHandler)
+_NOTE = "middleware_note"
+_OWN_ID = "a5ced000"
 _writing = threading.Lock()
+_resizing = threading.Lock()
 
 current_config = var_child_runnable_config.get
 
@@ -76,6 +90,7 @@ class Task:
 
     def __init__(self, config: RunnableConfig) -> None:
         settings, metadata = config["configurable"], config["metadata"]
+        self.id: str = settings["__pregel_task_id"]
         self.node: str = metadata["langgraph_node"]
         self.is_first: bool = self.node != "tools" or metadata["langgraph_path"][1] == 0
         """False for all but one of the tool calls that run side by side."""
@@ -105,6 +120,11 @@ class Task:
         """A dict that all tasks of one `invoke` or `stream` share."""
         notes: dict[str, Any] = vars(self._loop()).setdefault("middleware_notes", {})
         return notes
+
+    @property
+    def has_checkpointer(self) -> bool:
+        """Whether a pause here can be resumed."""
+        return cast("Any", self._loop()).checkpointer is not None
 
     @property
     def run_id(self) -> str | None:
@@ -202,6 +222,223 @@ class Task:
                 if hook.__module__ == "langchain.agents.factory":
                     pending += [cell.cell_contents for cell in hook.__closure__ or ()]
         return list(found.values())
+
+
+class Pauses:
+    """The interrupts of one running task."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._loop = cast("Any", task._loop())
+
+    @property
+    def shown(self) -> list[Interrupt]:
+        """The interrupts, its own or a sub-agent's, at which this task last paused."""
+        for task_id, channel, value in self._loop.checkpoint_pending_writes:
+            if task_id == self._task.id and channel == "__interrupt__":
+                return list(value)
+        return []
+
+    @property
+    def is_resumed(self) -> bool:
+        """Whether the caller has brought an answer. A sub-agent cannot tell, and assumes so."""
+        given = self._loop.input
+        return bool(self._loop.is_nested) or (isinstance(given, Command) and bool(given.resume))
+
+    @property
+    def has_stray_answer(self) -> bool:
+        """Whether the run starts with an answer but no question, as after `update_state`."""
+        loop = self._loop
+        if not isinstance(loop.input, Command) or not isinstance(loop.input.resume, dict):
+            return False
+        if loop.checkpoint["id"] != loop.checkpoint_id_saved:
+            return False
+        return all(write[1] != "__interrupt__" for write in loop.checkpoint_pending_writes)
+
+    @property
+    def is_round_resumed(self) -> bool:
+        """Whether the agent was resumed after its model's last reply."""
+        seen, trigger = self._loop.checkpoint["versions_seen"], "branch:to:model"
+        at_reply = seen.get("model", {}).get(trigger)
+        at_resume = seen.get("__interrupt__", {}).get(trigger)
+        return None not in (at_reply, at_resume) and at_resume >= at_reply
+
+    def ask(self, question: str, payload: Any, accepted: Any, *, is_resumed: bool) -> Any:
+        """Interrupt under an id made from `question`, so that no other question takes its answer.
+
+        `interrupt` matches answers by position. This one takes no position, and keeps no answer.
+        """
+        own_id, adapter = self._id_of(question), TypeAdapter(accepted)
+        if is_resumed and self.has_asked(question):
+            by_id = self._loop.config["configurable"].get("__pregel_resume_map")
+            scratchpad = self._task._read.args[0]
+            answer = by_id.get(own_id) if by_id else scratchpad.get_null_resume(True)
+            if answer is not None:
+                return _validate_resume(adapter, answer)
+        raise GraphInterrupt([Interrupt(payload, own_id, response_schema=adapter.json_schema())])
+
+    def has_asked(self, question: str) -> bool:
+        """Whether the task last paused on `question`."""
+        return any(shown.id == self._id_of(question) for shown in self.shown)
+
+    def _id_of(self, question: str) -> str:
+        return _OWN_ID + hashlib.sha256(f"{self._task.id}{question}".encode()).hexdigest()[:24]
+
+
+def is_from_ask(pause: Interrupt) -> bool:
+    """Whether `Pauses.ask` raised this interrupt."""
+    return pause.id.startswith(_OWN_ID)
+
+
+class SharedNotes:
+    """Notes on one checkpoint, by default the task's. The first note under a key is final.
+
+    Each is the write of a task that does not exist: LangGraph never applies it, and a checkpointer
+    keeps only the first write of a task.
+    """
+
+    def __init__(self, task: Task, is_async: bool, checkpoint_id: str | None = None) -> None:
+        self._loop = cast("Any", task._loop())
+        self._is_async = is_async
+        self.checkpoint_id: str = checkpoint_id or self._loop.checkpoint["id"]
+
+    def loaded(self) -> dict[str, Any]:
+        """Return the notes that came with the task's own checkpoint. This reads nothing."""
+        return _notes_in(self._loop.checkpoint_pending_writes)
+
+    async def read(self) -> dict[str, Any]:
+        """Return the notes as they are now. If their checkpoint is gone, move to the task's."""
+        await self._until_saved()
+        for checkpoint_id in (self.checkpoint_id, self._loop.checkpoint["id"]):
+            self.checkpoint_id = checkpoint_id
+            saved = await self._call("get_tuple")
+            if saved is not None and saved.checkpoint["id"] == checkpoint_id:
+                return _notes_in(saved.pending_writes or [])
+        return {}
+
+    async def add(self, key: str, value: object) -> None:
+        """Store a note, unless one is there. It is stored when this returns."""
+        await self._call("put_writes", [(_NOTE, {key: value})], str(uuid5(NAMESPACE_OID, key)))
+
+    async def _until_saved(self) -> None:
+        """Wait for the task's checkpoint, which LangGraph saves in the background."""
+        saving = getattr(self._loop, "_put_checkpoint_fut", None)
+        if isinstance(saving, Future):
+            saving.result()
+        elif saving is not None and self._is_async:
+            await asyncio.shield(saving)
+
+    async def _call(self, method: str, *args: object) -> Any:
+        base = self._loop.checkpoint_config
+        settings = {**base["configurable"], "checkpoint_id": self.checkpoint_id}
+        config: RunnableConfig = {**base, "configurable": settings}  # type: ignore[typeddict-item]
+        saver = self._loop.checkpointer
+        call = partial(getattr(saver, method), config, *args)
+        if not isinstance(self._loop, AsyncPregelLoop):
+            return await asyncio.to_thread(call) if self._is_async else call()
+        if self._is_async:
+            return await asyncio.shield(getattr(saver, f"a{method}")(config, *args))
+        with spare_worker():
+            return call()
+
+
+def _notes_in(writes: list[PendingWrite]) -> dict[str, Any]:
+    notes: dict[str, Any] = {}
+    for _, channel, value in writes:
+        if channel == _NOTE:
+            notes.update(value)
+    return notes
+
+
+class _StandIn(BaseTool):
+    work: Callable[[bool], Any]
+
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> Any:
+        return (), {}
+
+    def _run(self) -> Any:
+        return self.work(False)
+
+    async def _arun(self) -> Any:
+        return await self.work(True)
+
+
+class StartingTool:
+    """A tool that is telling the callbacks of its start. A callback alone could only refuse it."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self._locals = frame.f_locals
+        self.tool: BaseTool = self._locals["self"]
+        self.input: str | dict[str, Any] = self._locals["tool_input"]
+        """With the injected arguments, which callbacks are not shown."""
+        self._call_id = self._locals["tool_call_id"]
+
+    @classmethod
+    def find(cls, name: str) -> StartingTool | None:
+        """Return the tool from inside `on_tool_start`, unless its class has its own way to run."""
+        frame = _caller(BaseTool.run.__code__, BaseTool.arun.__code__)
+        if frame is None or frame.f_locals["self"].name != name or "run_manager" in frame.f_locals:
+            return None
+        return cls(frame)
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether something else already runs in its place."""
+        return isinstance(self.tool, _StandIn)
+
+    def replace(self, work: Callable[[bool], Any]) -> None:
+        """Call `work(is_async)` in the tool's place, this once. If true, its result is awaited."""
+        self._locals["self"] = _StandIn(name=self.tool.name, description="", work=work)
+        del self._locals
+
+    async def run(self, tool_input: str | dict[str, Any], is_async: bool) -> Any:
+        """Run the real tool, from inside its replacement."""
+        config = ensure_config()
+        options = {
+            "config": config,
+            "callbacks": config["callbacks"],
+            "tool_call_id": self._call_id,
+        }
+        if is_async:
+            return await self.tool.arun(tool_input, **options)
+        return self.tool.run(tool_input, **options)
+
+
+def deepagents_defaults() -> list[Any]:
+    """Return deepagents' own middlewares, if it is reading a `name` to replace one of them."""
+    reader = sys._getframe(2)
+    if reader.f_code.co_name != "_apply_custom_middleware":
+        return []
+    return list(reader.f_locals.get("base", ()))
+
+
+@contextmanager
+def spare_worker() -> Iterator[None]:
+    """Give this thread's pool one more thread, while this one waits for the event loop.
+
+    Sync tools run in the loop's pool, which an async checkpointer also needs. If they filled it and
+    all waited for the checkpointer, none would ever finish.
+    """
+    frame = _caller(_worker.__code__)
+    pool = frame.f_locals["executor_reference"]() if frame else None
+    if pool is None:
+        yield
+        return
+    with _resizing:
+        pool._max_workers += 1
+    try:
+        pool.submit(int)  # A pool starts threads only when it is given work.
+        yield
+    finally:
+        with _resizing:
+            pool._max_workers -= 1
+
+
+def _caller(*functions: CodeType) -> FrameType | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not any(frame.f_code is code for code in functions):
+        frame = frame.f_back
+    return frame
 
 
 def is_model_call(handler: object) -> bool:

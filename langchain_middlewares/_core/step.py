@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol, cast
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest
-from langchain_core.messages import AnyMessage, ToolCall
+from langchain_core.messages import AnyMessage
 from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 
@@ -93,10 +93,8 @@ class Step(_Notes):
     window: int | None = None
     """The window of the agent's model, for a fallback that has no profile."""
 
-    approved: ToolCall | None = None
-    """The tool call as a person approved it."""
     holds_approval: bool = False
-    """Whether a person approved a call of an agent inside this tool."""
+    """Whether a person approved this call, or one inside it."""
     is_repeatable: bool = False
     """Whether one approval covers several attempts."""
 

@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
@@ -37,6 +38,11 @@ def names_option(option: str, tools: Iterable[BaseTool | str]) -> list[str]:
     raise TypeError(f"{option} must be a list of tools or tool names, got {tools!r}")
 
 
+def is_pattern(name: str) -> bool:
+    """Whether a name in an option is a glob pattern."""
+    return any(sign in name for sign in "*?[")
+
+
 def all_tools(request: ModelRequest[Any]) -> list[Tool]:
     """Return the tools as the outermost member saw them. Call this before withdrawing any."""
     step = current_step()
@@ -49,10 +55,17 @@ class NameCheck:
     """Compares the names in one option with an agent's tools."""
 
     def __init__(
-        self, owner: str, option: str, names: Iterable[str], *, exempt: Iterable[str] = ()
+        self,
+        owner: str,
+        option: str,
+        names: Iterable[str],
+        *,
+        exempt: Iterable[str] = (),
+        has_patterns: bool = False,
     ) -> None:
         self._owner, self._option = owner, option
         self._names = frozenset(names)
+        self._has_patterns = has_patterns
         self._listed = self._names.union(exempt)
         self._logged: set[str] = set()
         self._passed: frozenset[str] | None = None
@@ -62,8 +75,11 @@ class NameCheck:
         if not self._names or (present := frozenset(map(name_of, tools))) == self._passed:
             return
         for name in sorted(self._names - present):
+            is_glob = self._has_patterns and is_pattern(name)
+            if is_glob and any(fnmatchcase(other, name) for other in present):
+                continue
             for other in sorted(present - self._listed):
-                if _nearly_equal(name, other):
+                if not is_glob and _nearly_equal(name, other):
                     raise MisconfiguredError(
                         f"{self._owner}: {self._option} names {name!r}, but the agent has no "
                         f"such tool. Did you mean {other!r}?"

@@ -1,19 +1,31 @@
 """The exchange with a reviewer: what is shown, and which answers are accepted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal
 
+from langchain.agents.middleware import ToolCallRequest
 from langchain.agents.middleware.human_in_the_loop import DecisionType
+from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolCall
 from langchain_core.tools import BaseTool
 from langchain_core.utils.json_schema import dereference_refs
-from langgraph.types import interrupt
+from langgraph.config import get_config
+from langgraph.runtime import Runtime
+from langgraph.types import Interrupt, interrupt
 from pydantic import AfterValidator, WithJsonSchema
 
+from langchain_middlewares._core.step import State
 from langchain_middlewares.human_in_the_loop.arguments import schema_problems, tool_problems
 
-Decision = dict[str, Any]
+type Decision = dict[str, Any]
+type Mode = Literal["batched", "per_call"]
+type Pause = Callable[[Any, Any], Any]
+"""Takes a payload and the type of a valid answer, and returns the answer."""
+
+
+def _interrupt(payload: Any, accepted: Any) -> Any:
+    return interrupt(payload, response_schema=accepted)
 
 
 @dataclass
@@ -27,6 +39,15 @@ class Review:
     tool: BaseTool | None = None
     check_rename: Callable[[str], None] | None = None
     """Raises if the call may not be edited into that tool. Without it, the tool is fixed."""
+
+    def ask(self, mode: Mode, pause: Pause = _interrupt) -> Decision:
+        """Pause for a decision on this call alone, with the payload of `mode`."""
+        if mode == "batched":
+            return ask_together([self], pause)[0]
+        identity = {"type": "tool_approval", "tool_call_id": self.call["id"]}
+        payload = {**identity, **self.action(), **self.schema_entry()}
+        decision: Decision = pause(payload, _accepting(self.check, self.decision_schema()))
+        return decision
 
     def check(self, decision: Any) -> None:
         """Raise a `ValueError` that says why `decision` cannot be carried out."""
@@ -72,6 +93,8 @@ class Review:
         forms = {k: _object(type={**text, "const": k}, **extras.get(k, {})) for k in self.allowed}
         if "reject" in forms:
             forms["reject"]["properties"]["message"] = text
+        for form in forms.values():
+            form["properties"]["reviewer"] = text
         return {"oneOf": list(forms.values())}
 
     def action(self) -> dict[str, Any]:
@@ -87,7 +110,7 @@ class Review:
         return {"args_schema": self.args_schema} if self.args_schema else {}
 
 
-def ask_together(reviews: Sequence[Review]) -> list[Decision]:
+def ask_together(reviews: Sequence[Review], pause: Pause = _interrupt) -> list[Decision]:
     """Pause for one decision on each call."""
 
     def check(answer: Any) -> None:
@@ -110,25 +133,55 @@ def ask_together(reviews: Sequence[Review]) -> list[Decision]:
         ],
     }
     decisions = {"type": "array", "prefixItems": [r.decision_schema() for r in reviews]}
-    return list(_ask(payload, check, _object(decisions=decisions))["decisions"])
+    return list(pause(payload, _accepting(check, _object(decisions=decisions)))["decisions"])
 
 
-def ask_alone(review: Review) -> Decision:
-    """Pause for a decision on one call, in the per-call format."""
-    identity = {"type": "tool_approval", "tool_call_id": review.call["id"]}
-    payload = {**identity, **review.action(), **review.schema_entry()}
-    return _ask(payload, review.check, review.decision_schema())
+def lets_run(decision: Decision) -> bool:
+    """Whether the tool is to run."""
+    return decision["type"] in ("approve", "edit")
 
 
-def _ask(payload: Any, check: Callable[[Any], None], schema: dict[str, Any]) -> dict[str, Any]:
+def actions_in(pause: Interrupt) -> list[Any]:
+    """Return the calls that an interrupt put to a reviewer, in either mode."""
+    match pause.value:
+        case {"action_requests": [*actions]}:
+            return actions
+        case {"type": "tool_approval"}:
+            return [pause.value]
+    return []
+
+
+def is_action(action: Mapping[str, Any], call: ToolCall) -> bool:
+    """Whether a payload's action shows `call`."""
+    if action.get("name") != call["name"]:
+        return False
+    if "tool_call_id" in action:
+        return bool(action["tool_call_id"] == call["id"])
+    return action.get("args") == call["args"]
+
+
+def request_for(
+    call: ToolCall, state: State, runtime: Runtime[Any], tool: BaseTool | None = None
+) -> ToolCallRequest:
+    """Make the request that a rule reads, for a call that is not in our wrap hook."""
+    shared = ("context", "store", "stream_writer", "execution_info", "server_info")
+    tool_runtime: ToolRuntime[Any, Any] = ToolRuntime(
+        state=state,
+        config=get_config(),
+        tool_call_id=call["id"],
+        **{name: getattr(runtime, name) for name in shared},
+    )
+    return ToolCallRequest(call, tool, state, tool_runtime)
+
+
+def _accepting(check: Callable[[Any], None], schema: dict[str, Any]) -> Any:
     def decision(answer: Any) -> Any:
         check(answer)
         return answer
 
     # LangGraph stores an answer only after it passes `response_schema`. One that we refused
     # later would be replayed, and refused again, on every resume.
-    accepted = Annotated[Any, AfterValidator(decision), WithJsonSchema(schema)]
-    return interrupt(payload, response_schema=cast(type[dict[str, Any]], accepted))
+    return Annotated[Any, AfterValidator(decision), WithJsonSchema(schema)]
 
 
 def _object(**properties: Any) -> dict[str, Any]:

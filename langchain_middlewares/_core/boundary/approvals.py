@@ -27,11 +27,10 @@ def awaits_review(state: State, call: ToolCall) -> bool:
     return call["name"] in (state.get(PENDING_KEY) or {}).get("schemas", ())
 
 
-def mark_approved(call: ToolCall) -> None:
-    """Tell the other layers of this tool call that a person approved `call`."""
-    current_step().approved = call
-    for watcher in _watchers.get():
-        watcher.holds_approval = True
+def mark_approved() -> None:
+    """Tell the layers round the running code that it acts on a person's approval."""
+    for step in (current_step(), *_watchers.get()):
+        step.holds_approval = True
 
 
 @contextmanager
@@ -47,4 +46,4 @@ def watching_approvals() -> Iterator[None]:
 def may_repeat() -> bool:
     """Whether this call may be attempted again."""
     step = current_step()
-    return step.is_repeatable or not (step.approved or step.holds_approval)
+    return step.is_repeatable or not step.holds_approval

@@ -39,6 +39,9 @@ class ToolStart:
     name: str
     args: dict[str, Any]
     call_id: str | None
+    run_id: UUID
+    namespace: str | None
+    """Tells apart the tasks that tools run in."""
 
 
 class Guard:

@@ -92,7 +92,8 @@ class Listener(_Handler):
         args = details.get("inputs")
         if args is None:
             args = {"input": input_str}
-        tool = ToolStart(serialized["name"], args, details.get("tool_call_id"))
+        namespace = (details.get("metadata") or {}).get("langgraph_checkpoint_ns")
+        tool = ToolStart(serialized["name"], args, details.get("tool_call_id"), run_id, namespace)
         for guard, step in self._yet_to_hear(run_id):
             guard._tool_started(step, tool)
 

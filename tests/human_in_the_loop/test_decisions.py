@@ -9,31 +9,8 @@ from pydantic import BaseModel, field_validator
 
 from langchain_middlewares import HumanInTheLoopMiddleware, ToolCallLimitMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
+from tests.human_in_the_loop.support import REFUND, edit, gate, payload, resume
 from tests.support import assert_valid_history, decide, node_hook, tool_results
-
-REFUND = tool_call("refund", amount=50)
-
-
-def gate(mode="batched", **interrupt_on):
-    return HumanInTheLoopMiddleware(interrupt_on or {"refund": True}, interrupt_mode=mode)
-
-
-def edit(name, **args):
-    return {"type": "edit", "edited_action": {"name": name, "args": args}}
-
-
-def resume(mode, decision):
-    return decide(decision) if mode == "batched" else Command(resume=decision)
-
-
-def payload(result):
-    [pause] = result["__interrupt__"]
-    return pause.value
-
-
-@pytest.fixture(params=["batched", "per_call"])
-def mode(request):
-    return request.param
 
 
 @pytest.mark.parametrize(
