@@ -99,6 +99,29 @@ def test_broken_arguments_are_answered_and_never_sent_back(providers, shop, run,
     assert_valid_history(state["messages"])
 
 
+@pytest.mark.parametrize("arguments", ['{"user": "kim', '{"user": "kim"}{"user": "lee"}'])
+@pytest.mark.parametrize("kind", ["openai", "responses", "anthropic", "anthropic-v1", "bedrock"])
+def test_streamed_arguments_that_only_look_whole_never_run(providers, shop, run, kind, arguments):
+    """The server gives no sign of it, and LangChain makes a call for "kim" of both."""
+    broken = says("", Call("delete_user", arguments), Call("lookup", '{"order": 1}'))
+    client = Client(providers, kind, [broken, "Done."])
+    state = turn(run, shop.agent(client.model, any_of_ours()), "go", streamed=True)
+    assert shop.ran == [("lookup", 1)]
+    assert "not valid JSON" in client.calls[1].text
+    assert_valid_history(state["messages"])
+
+
+@both_ways
+@pytest.mark.parametrize("arguments", ["user=kim}", '{"user": "kim'])
+def test_a_model_whose_arguments_stay_broken_ends_the_run(
+    providers, shop, run, arguments, streamed
+):
+    client = Client(providers, "openai", lambda call: says("", Call("delete_user", arguments)))
+    state = turn(run, shop.agent(client.model, any_of_ours()), "go", streamed)
+    assert (stopped_by(state), len(client.calls), shop.ran) == ("reply_check", 3, [])
+    assert_valid_history(state["messages"])
+
+
 @both_ways
 @pytest.mark.parametrize(
     ("kind", "finish"), [("gemini", "MALFORMED_FUNCTION_CALL"), ("bedrock", "malformed_tool_use")]

@@ -11,6 +11,7 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.record.history import no_result
 from langchain_middlewares._core.view.growing import folded
 from langchain_middlewares._core.view.replies import all_calls, call_id, with_calls
@@ -26,10 +27,16 @@ class _Repaired(NamedTuple):
 def with_valid_history(request: ModelRequest[Any]) -> ModelRequest[Any]:
     """Repair a request. One that needs nothing is returned as it is."""
     messages = request.messages
+    last_repaired: list[AnyMessage] = current_step().note(list, with_valid_history)
+    if messages == last_repaired:  # Several layers ask in each step.
+        return request
     if not _SHORTHANDS.isdisjoint(map(type, messages)):  # A hook may add these.
         messages = cast("list[AnyMessage]", convert_to_messages(messages))
     repaired = folded(messages, _Repaired([], {None, ""}), _repair).messages
-    return request if repaired == request.messages else request.override(messages=repaired)
+    last_repaired[:] = repaired
+    if repaired == request.messages:
+        return request
+    return request.override(messages=repaired)
 
 
 def _repair(earlier: _Repaired, messages: list[AnyMessage]) -> _Repaired:

@@ -36,6 +36,7 @@ from langchain_middlewares._core.view.notices import (
 from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares._core.view.replies import REPLY_CHECK
 from langchain_middlewares._core.view.rewrites import outgoing
+from langchain_middlewares._core.view.streamed import streamed_calls
 
 type Handler = Callable[[ModelRequest[Any]], Any]
 """LangChain's handler, which returns a response under `invoke` and an awaitable under `ainvoke`."""
@@ -115,8 +116,10 @@ class Sender:
 
         async def call(concealed: list[AnyMessage]) -> AIMessage:
             sent = outgoing(bound, concealed, restarts + has_restarted)
-            reply = await self._io._call(bound, sent.messages)
-            return keeping_notices(replies.mended(sent.mark(reply)), messages)
+            with streamed_calls() as streamed:
+                reply = await self._io._call(bound, sent.messages)
+            reply = sent.mark(streamed.checked(reply))
+            return keeping_notices(replies.mended(reply), messages)
 
         tries = 0
         while True:
