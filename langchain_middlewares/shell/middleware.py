@@ -25,7 +25,6 @@ from langchain_middlewares._core.hooks.bridge import in_thread
 from langchain_middlewares._core.options import check_count
 from langchain_middlewares._core.stack import StackMember, with_update
 from langchain_middlewares._core.step import State
-from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares.base import IO, ModelHandler
 from langchain_middlewares.shell import arguments
 from langchain_middlewares.shell.arguments import Call
@@ -184,7 +183,7 @@ class ShellToolMiddleware(StackMember):
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO
     ) -> ModelCallResult[Any]:
         """Note the session in the state, so that any worker can tell when it has been lost."""
-        response = await handler(with_valid_history(request))
+        response = await handler(request)
         return with_update(response, self._session_update(request.state))
 
     def _session_update(self, state: State) -> dict[str, Any]:

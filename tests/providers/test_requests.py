@@ -1,6 +1,7 @@
 """What each provider is sent after a rewrite, on a last answer, and on a move to a spare."""
 
 import json
+import sys
 from itertools import permutations
 
 import pytest
@@ -10,7 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, Syst
 from pydantic import BaseModel
 
 import langchain_middlewares as ours
-from langchain_middlewares._core.view import rewrites
+from langchain_middlewares._core import view
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.providers.clients import CLIENTS, Client, can_call, turn
 from tests.providers.scripts import Fault
@@ -124,12 +125,40 @@ def test_an_app_may_send_only_the_last_reply_of_a_chain(providers, shop):
     assert "my name is Kim" in client.calls[-1].text
 
 
-def test_the_work_on_a_request_follows_what_is_new(providers, shop, monkeypatch):
-    read, essence = [], rewrites._essence
-    monkeypatch.setattr(rewrites, "_essence", lambda message: essence(read.append(1) or message))
-    client = Client(providers, "anthropic", [LOOKUP] * 20 + ["Done."])
-    invoke(shop.agent(client.model, any_of_ours(), ours.PIIMiddleware("email")), "go")
-    assert len(read) <= 4 * 21
+def lines_run_in_the_view(work):
+    lines = []
+
+    def trace(frame, event, argument):
+        if not frame.f_code.co_filename.startswith(view.__path__[0]):
+            return None
+        lines.append(event)
+        return trace
+
+    sys.settrace(trace)
+    try:
+        work()
+    finally:
+        sys.settrace(None)
+    return len(lines)
+
+
+@pytest.mark.parametrize("kind", ["anthropic", "mistral"])
+def test_the_work_on_a_request_follows_what_is_new(providers, shop, kind):
+    def work_of_a_late_round(earlier_turns):
+        client = Client(providers, kind, [LOOKUP] * 4)
+        stack = [
+            ours.TodoListMiddleware(),
+            ours.ContextEditingMiddleware(),
+            *ours.production_stack(ScriptedModel([])),
+        ]
+        history = [("user", "Where is it?"), ("ai", "On its way.")] * earlier_turns
+        steps = shop.agent(client.model, *stack).stream({"messages": [*history, "go"]}, on_thread())
+        rounds = (step for step in steps if "tools" in step)
+        for _ in range(3):
+            next(rounds)
+        return lines_run_in_the_view(lambda: next(rounds))
+
+    assert 0 < work_of_a_late_round(100) <= work_of_a_late_round(2)
 
 
 @pytest.mark.parametrize("kind", CLIENTS)

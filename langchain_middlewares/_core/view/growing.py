@@ -25,19 +25,27 @@ def folded[T](
     history or at a reply, so a reply and its results always come together.
     """
     kept: list[_Known[T]] = current_step().invocation.note(list, extend)
-    newest = last_reply(messages)
-    best = _Known([], start, start)
+    known = _longest_known(kept, messages, start)
+    # What follows the newest reply is not kept, as a notice there is gone by the next step.
+    done, newest = len(known.messages), last_reply(messages)
+    if done < newest:
+        others = [other for other in kept if other is not known]
+        known = _Known(messages[:newest], start, extend(known.result, messages[done:newest]))
+        kept[:] = [known, *others][:_KEPT]
+    return extend(known.result, messages[newest:])
+
+
+def _longest_known[T](kept: list[_Known[T]], messages: list[AnyMessage], start: T) -> _Known[T]:
+    """Messages that are the same objects compare equal at once, so none is read here."""
+    longest = _Known([], start, start)
     for known in kept:
         length = len(known.messages)
-        is_longer = len(best.messages) < length <= newest and messages[length].type == "ai"
-        if is_longer and known.start == start and messages[:length] == known.messages:
-            best = known
-    settled = best.result
-    if len(best.messages) < newest:
-        settled = extend(settled, messages[len(best.messages) : newest])
-        others = [known for known in kept if known is not best]
-        kept[:] = [_Known(messages[:newest], start, settled), *others][:_KEPT]
-    return extend(settled, messages[newest:])
+        is_longer = len(longest.messages) < length < len(messages)
+        if not is_longer or messages[length].type != "ai" or known.start != start:
+            continue
+        if messages[:length] == known.messages:
+            longest = known
+    return longest
 
 
 def last_reply(messages: list[AnyMessage]) -> int:

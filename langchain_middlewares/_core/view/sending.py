@@ -11,36 +11,28 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.exceptions import ModelError
-from langchain_core.messages import AIMessage, AnyMessage
-from langchain_core.runnables import Runnable
+from langchain_core.messages import AnyMessage
 
 from langchain_middlewares._core import framework
-from langchain_middlewares._core.boundary.calls import guarded, reporting_usage
+from langchain_middlewares._core.boundary.calls import reporting_usage
 from langchain_middlewares._core.boundary.concealed import unconcealed
 from langchain_middlewares._core.hooks.io import IO, awaitable, run_sync
 from langchain_middlewares._core.log import emit
-from langchain_middlewares._core.providers.errors import refuses_reasoning
 from langchain_middlewares._core.providers.usage import learn_refusal_of_usage
-from langchain_middlewares._core.providers.windows import learn_window
 from langchain_middlewares._core.record.stopping import must_raise, stop_after
 from langchain_middlewares._core.step import Step
 from langchain_middlewares._core.view import replies
+from langchain_middlewares._core.view.asking import Bound, Question
 from langchain_middlewares._core.view.binding import bind_for_last_answer, bind_tools
-from langchain_middlewares._core.view.growing import last_reply
-from langchain_middlewares._core.view.marks import marks_of
 from langchain_middlewares._core.view.notices import (
     is_last_answer,
-    keeping_notices,
     with_earlier_notices,
 )
 from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares._core.view.replies import REPLY_CHECK
-from langchain_middlewares._core.view.rewrites import outgoing
-from langchain_middlewares._core.view.streamed import streamed_calls
 
 type Handler = Callable[[ModelRequest[Any]], Any]
 """LangChain's handler, which returns a response under `invoke` and an awaitable under `ainvoke`."""
-type Bound = Runnable[Any, AIMessage]
 
 _GAVE_UP = (
     f"Stopped: {replies.MOST_TRIES} replies in a row had tool calls that were cut off or "
@@ -73,71 +65,42 @@ class Sender:
         return self._as_caller_expects(self._send(request))
 
     async def _send(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
-        request = with_valid_history(request)
-        for member in self._step.members:
-            request = member._last_view(request)
-        request = request.override(messages=with_earlier_notices(request.messages))
-        model = unconcealed(request.model)
-        bind: Callable[..., object] = bind_tools
-        if is_last_answer(request):
-            bind = partial(bind_for_last_answer, len(request.tools))
-            request = request.override(tool_choice=None)
-
-        def invoke(bound: Bound, messages: list[AnyMessage]) -> Any:
-            return self._as_caller_expects(self._ask(request, bound, messages))
-
-        async def call_model() -> ModelResponse[Any]:
-            # Values are restored inside the model, so that `response_format` validates real ones.
-            metered = reporting_usage(self._step, model)
-            intercepted: Any = framework.InterceptedModel(metered, bind, invoke)
-            response: ModelResponse[Any] = await self._call_model(
-                request.override(model=intercepted)
-            )
-            return response
-
+        request = self._view_of(request)
         try:
-            response = await call_model()
+            response = await self._through_langchain(request)
         except Exception as error:
-            if not learn_refusal_of_usage(model, error):
+            if not learn_refusal_of_usage(request.model, error):
                 raise
-            response = await call_model()
+            response = await self._through_langchain(request)
         response = replies.with_unusable_calls_answered(response)
         if replies.is_stuck(response.result[0], request.messages):
             return self._give_up(response)
         return response
 
-    async def _ask(
-        self, request: ModelRequest[Any], bound: Bound, messages: list[AnyMessage]
-    ) -> AIMessage:
-        """Get a reply, with further tries where the same question may well get a better one."""
-        model = unconcealed(request.model)
-        restarts = marks_of(messages[last_reply(messages)]).get("restarts", 0) if messages else 0
-        has_restarted = False
+    def _view_of(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        request = with_valid_history(request)
+        for member in self._step.members:
+            request = member._last_view(request)
+        messages = with_earlier_notices(request.messages)
+        return request.override(model=unconcealed(request.model), messages=messages)
 
-        async def call(concealed: list[AnyMessage]) -> AIMessage:
-            sent = outgoing(bound, concealed, restarts + has_restarted)
-            with streamed_calls() as streamed:
-                reply = await self._io._call(bound, sent.messages)
-            reply = sent.mark(streamed.checked(reply))
-            return keeping_notices(replies.mended(reply), messages)
+    async def _through_langchain(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
+        """LangChain adds structured output to the request, and parses the reply. We do the rest.
 
-        tries = 0
-        while True:
-            try:
-                reply = await guarded(
-                    self._step, model, messages, call, self._io, is_own=True, request=request
-                )
-            except Exception as error:
-                learn_window(model, error)
-                if has_restarted or not refuses_reasoning(error):
-                    raise
-                emit(REPLY_CHECK, "reasoning refused", logging.WARNING)
-                has_restarted = True
-                continue
-            tries += 1
-            if tries == replies.MOST_TRIES or not replies.lost_its_call(reply):
-                return reply
-            emit(REPLY_CHECK, "malformed reply")
+        So real values are back in a reply before `response_format` validates it.
+        """
+        bind: Callable[..., object] = bind_tools
+        if is_last_answer(request):
+            bind = partial(bind_for_last_answer, len(request.tools))
+            request = request.override(tool_choice=None)
+        model = reporting_usage(self._step, request.model)
+        intercepted: Any = framework.InterceptedModel(model, bind, partial(self._invoke, request))
+        response: ModelResponse[Any] = await self._call_model(request.override(model=intercepted))
+        return response
+
+    def _invoke(self, request: ModelRequest[Any], bound: Bound, messages: list[AnyMessage]) -> Any:
+        question = Question(self._step, self._io, request, bound, messages)
+        return self._as_caller_expects(question.ask())
 
     def _give_up(self, response: ModelResponse[Any]) -> ModelResponse[Any]:
         """End the run, unless a fallback outside has another model to try."""
