@@ -27,6 +27,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
         exec(compile(example, page, "exec"), vars(module))
 
 
+def test_the_readme_shows_what_its_example_prints(capsys):
+    readme = ROOT / "README.md"
+    exec(next(examples(readme)), {})
+    assert f"```text\n{capsys.readouterr().out}```" in readme.read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
