@@ -17,7 +17,8 @@ from langchain_middlewares import AgentMiddleware
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.pii.finding.detector import FORMATS
 from langchain_middlewares.testing import ScriptedModel, tool_call
-from tests.pii.finding.documents import DOCUMENTS, unmarked
+from tests.pii.finding.documents import DOCUMENTS
+from tests.pii.finding.marked import unmarked
 from tests.pii.samples import CARD, EMAIL, GLUED, VALUES, agent_with, tokens
 from tests.providers.scripts import BrokenStream
 from tests.support import on_thread

@@ -20,7 +20,7 @@ _DATE = (
 _LABEL = (
     r"(?:birth ?_?(?:date|day|dt)?|(?<![a-z])(?:d\.?o\.?b|b-?day|born)"
     r"|생년 ?월일|생일|출생일?자?|生年月日)"
-    r"(?: ?\([^()]{1,14}\)| \d자리)?"
+    r"(?: ?\([^()]{1,14}\)| \d자리| (?:for|of|in) [a-z' ,]{1,24}(?= is| was| on|:))?"
     r"(?:[은는이]|(?: should be| is| was| on| to| as| of| the| it's|\?)*)"
     r"[\W_]{0,8}\Z"
 )
@@ -34,10 +34,9 @@ def birth_dates(text: Text) -> Iterator[Span]:
     if not text.mentions("birth", "dob", "d.o.b", "born", "bday", "b-day", "생", "生"):
         return
     for match in compiled(_DATE).finditer(text.plain):
-        is_labelled = text.follows(match.start(), _LABEL)
-        if (is_labelled and not compiled(_TIME_OF_DAY).match(text.plain, match.end())) or compiled(
-            _BORN_AFTER
-        ).match(text.plain, match.end()):
+        is_file = compiled(_TIME_OF_DAY).match(text.plain, match.end())
+        is_labelled = text.follows(match.start(), _LABEL) and not is_file
+        if is_labelled or compiled(_BORN_AFTER).match(text.plain, match.end()):
             yield match.span()
 
 

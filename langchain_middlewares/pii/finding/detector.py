@@ -131,8 +131,8 @@ def unfinished_from(text: str, shape: str, start: int = 0) -> int:
 class Detector:
     """Finds the values of some types. It keeps nothing of what it reads.
 
-    `by_default` are the types that the user did not name. They ask less: `ip` leaves out loopback
-    addresses, and `person` uses a model only if it is given one.
+    `by_default` are the types that the user did not name. They ask less: `ip` leaves out
+    addresses of no one machine.
     """
 
     def __init__(
@@ -166,11 +166,10 @@ class Detector:
                 if builtin.find is phones.phone_numbers:
                     builtin = builtin._replace(find=partial(builtin.find, regions=phone_regions))
                 if builtin.find is internet.ip_addresses:
-                    builtin = builtin._replace(find=partial(builtin.find, loopback=is_named))
+                    builtin = builtin._replace(find=partial(builtin.find, impersonal=is_named))
                 self._formats.append((name, builtin))
                 if builtin.find is names.names:
-                    model = spacy_model or (presidio.installed_model() if is_named else None)
-                    finders += _name_models(analyzer, model, score_threshold)
+                    finders += _name_models(analyzer, spacy_model, score_threshold)
             elif not finders:
                 finders = _from_presidio(name, analyzer, score_threshold)
             self._formats += [(name, Format(finder)) for finder in finders]

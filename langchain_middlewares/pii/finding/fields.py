@@ -63,7 +63,8 @@ def _field(text: str, kind: Kind, key: str, position: int) -> Field | None:
     separator, enclosed = text[position - 1], match.lastindex < 4
     if separator == ">":  # An XML element.
         value, enclosed = value.partition("<")[0], True
-        if f"<{key}" not in text[max(0, position - 50) : position].replace(":", "<"):
+        is_opened = f"<{key}" in text[max(0, position - 50) : position].replace(":", "<")
+        if not is_opened or re.match(r"[^<]*<[^/]", match[0]):
             return None
     elif separator == "|":  # A table with its labels down the side.
         value, enclosed = value.partition("|")[0], True

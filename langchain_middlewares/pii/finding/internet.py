@@ -91,15 +91,23 @@ _PACKAGE_SUFFIX = (
 _IPV6_CORE = r":(?::|(?:[0-9A-Fa-f]{1,4}:){5})[0-9A-Fa-f:]*+(?:(?:\.\d{1,3}){3})?"
 _IPV6_START = r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{1,4}:){0,6}[0-9A-Fa-f]{0,4}\Z"
 _LOOPBACK = r"(?:::ffff:)?(?:127(?:\.\d+){3}|0\.0\.0\.0)|[0:]+:0*1?"
+_MULTICAST = r"2(?:2[4-9]|3\d)\..*|(?i:ff0[1-5]):.*"
+_NETWORK = r"[\d.]+\.0/(?:1?\d|2[0-4])(?!\d)|[0-9A-Fa-f:]+::/(?:[12]?\d|3[0-2])(?!\d)"
+_HEX_DUMP = r"(?:\w\w:){7}\w\w"
 _SLICE = r"[\w\])]\[[\d:, -]{0,20}\Z"
-HEX_SHAPE = rf"(?:{word_start('mac')}[0-9A-Fa-f]|[0-9:])[0-9A-Fa-f:.-]*(?:{_PACKAGE_SUFFIX}.)?"
+HEX_SHAPE = rf"(?:{word_start('mac')}[0-9A-Fa-f]|[0-9:])[0-9A-Fa-f:./-]*(?:{_PACKAGE_SUFFIX}.)?"
 
 
-def ip_addresses(text: Text, loopback: bool) -> Iterator[Span]:
-    """Find IPv4 and IPv6 addresses. `loopback` adds those that name no machine, like `::1`."""
+def ip_addresses(text: Text, impersonal: bool) -> Iterator[Span]:
+    """Find IPv4 and IPv6 addresses. `impersonal` adds those of no one machine, such as `::1`."""
     for start, end in chain(_ipv4_addresses(text), _ipv6_addresses(text)):
-        if loopback or not compiled(_LOOPBACK).fullmatch(text.plain, start, end):
+        if impersonal or not _is_impersonal(text.plain, start, end):
             yield start, end
+
+
+def _is_impersonal(text: str, start: int, end: int) -> bool:
+    is_special = compiled(f"{_LOOPBACK}|{_MULTICAST}|{_HEX_DUMP}").fullmatch(text, start, end)
+    return bool(is_special or compiled(_NETWORK).match(text, start))
 
 
 def _ipv4_addresses(text: Text) -> Iterator[Span]:

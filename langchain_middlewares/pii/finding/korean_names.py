@@ -36,7 +36,8 @@ _AFTER = (
     rf"{_HONORIFIC}|{_DETAILS}| ?(?:{_TITLES}|드림|올림|고객|환자)|에게|한테|께|입니다|이?라고 합"
 )
 _BEFORE = (
-    rf"(?:{KOREAN_ROLES}|{_TITLES}|{_OTHERS})(?:[인은는이가]|\([가-힣]{{1,5}}\))?(?: ?: ?| +|\()"
+    rf"(?:{KOREAN_ROLES}|{_TITLES}|{_OTHERS})"
+    r"(?:[인은는이가을를]|\([가-힣]{1,5}\))?(?: ?: ?| +|\()"
 )
 _SURNAME = f"[{_SURNAMES}](?<![가-힣].)(?:(?<=[남황제선])[궁보갈우])?"
 _BEFORE_A_CUE = f"{_SURNAME}[가-힣]{{1,2}}(?={_AFTER})"
@@ -45,7 +46,7 @@ SHAPE = rf"(?<![가-힣]){_NAME}(?:{_AFTER}|{PARTICLE})?.{{0,2}}"
 
 _ENDS_NO_NAME = "을를는의에께님씨팀과와및들된할될적별청처증료값"
 _NOT_NAMES = word_set("""
-    고객사 고등학 공무원 공유기 관리자 구성원 기관장 김포시 김해시 김치국 노동자 도우미 마지막
+    고객사 고등학 공무원 공유기 관리자 구성원 구청장 기관장 김포시 김해시 노동자 도우미 마지막
     모바일 박람회 박물관 사무소 서비스 선생님 소비자 소상공 소중한 신도시 어린이 어머니 연락처
     오프라 우체국 위원장 위원회 이메일 이벤트 이미지 임산부 임원진 임직원 장애인 정규직 정보화
     제조사 조리사 차상위 최우수 하반기 한국인 홍보관
@@ -99,7 +100,7 @@ def _has_role(name: re.Match[str]) -> bool:
 def _is_name_before_cue(match: re.Match[str]) -> bool:
     name, text, end = match[0], match.string, match.end()
     if len(name) == 2:
-        return text.startswith((" 님", " 씨"), end) and name[1] in _SYLLABLES
+        return text.startswith((" 님", " 씨", " 고객님"), end) and name[1] in _SYLLABLES
     if compiled(rf"{_HONORIFIC}|{_DETAILS}").match(text, end):
         return _is_typical(name) or _has_role(match)
     return _is_typical(name) and (_starts_no_word(name) or _has_role(match))

@@ -17,6 +17,7 @@ _BANK = (
 _ACCOUNT = (
     r"(?:계좌|통장|(?:bank|checking|savings)[ _]?acc(?:oun)?t|acc(?:oun)?t[ _.]?(?:num|no\b|#))"
 )
+_ACCOUNT_NUMBER = r"\d{2,7}([ -])\d{1,8}(?:\1\d{1,8}){0,3}|\d{8,17}(?:-\d{1,3})?"
 _BANK_AFTER = rf" ?\(?[가-힣]{{0,4}}?{_BANK}"
 ACCOUNT_SHAPE = rf"{NUMBER_SHAPE}\(?[가-힣]{{0,7}}"
 
@@ -25,7 +26,7 @@ def bank_accounts(text: Text) -> Iterator[Span]:
     """Find account numbers by the word for one, or by the name of a Korean bank."""
     if not text.number_runs or (text.plain.isascii() and not text.mentions("account", "acct")):
         return
-    for match in candidates(text, r"\d{2,7}(?:([ -])\d{1,8}(?:\1\d{1,8}){0,3})|\d{8,17}", 8):
+    for match in candidates(text, _ACCOUNT_NUMBER, 8):
         start, size = match.start(), len(digits_of(match[0]))
         if not 8 <= size <= 17 or compiled(r"(?:19|20)\d\d-\d\d-\d\d\b").match(match[0]):
             continue
@@ -62,7 +63,7 @@ def kr_customs_codes(text: Text) -> Iterator[Span]:
 
 _SECURITY_CODE = (
     r"(?:\b(?:card.?)?(?:cv[vcn]2?|csc)|_cv[vc]"
-    r"|security.?code|card.?(?:verification.?)?code|보안 ?코드)"
+    r"|security.?code|card.?(?:verification.?)?code|보안 ?코드)(?: on [a-z ]{3,20}(?= is))?"
 )
 
 

@@ -87,6 +87,8 @@ def _kind_of(key: str) -> Kind | None:
     words = as_words(re.sub(r"\(.*\)|[*\"'`]|^.*[:{]", "", key))
     if re.search(r"\baddr(?:ess)? [123]\Z", words):
         return Kind.STREET
+    if re.search(r"[A-Z](?<!PUBLIC)(?<!PUB)_KEY\Z", key):  # A setting such as `STRIPE_KEY`.
+        return Kind.SECRET
     words = words.rstrip("0123456789 ")
     for kind, label in _KINDS.items():
         if re.search(rf"(?:{label})\Z", words):

@@ -50,13 +50,20 @@ _RELATIVES = (
 )
 _INTRODUCED = (
     rf"\b(?:i am|i['’]m|call me|myself,|(?:my|his|her|our) (?:{_RELATIVES})(?: is| was called)?,?"
-    rf"|(?:{ROLES}|\w+[^l]ist|doctor|someone|man|woman) (?:named|called)|dear) "
+    rf"|(?:{ROLES}|\w+[^l]ist|doctor|someone|man|woman) (?:named|called)) "
+)
+_GREETED = r"\bdear \Z"
+_SIGNED = r"\b(?:regards|sincerely|cheers|best|wishes|thanks),[ \r]*\n\s{0,4}\Z"
+# A full name after these need not be in any list.
+_OWNED = (
+    rf"\b(?:(?:booking|reservation|account|order|card|it)(?: is| was|['’]s) under|belongs to"
+    rf"|(?:{ROLES}|name) to) \Z"
 )
 _MONEY = r"\$ ?\d|\b(?:dollars|bucks|money|funds|pay|paid|transfer|transaction|request|send|sent)"
 _MENTIONED = (
     rf"\b(?:this is|it['’]s|hi|hello|hey|thanks|thank you|{ROLES}|pay|paying|send|sending|ask|tell"
-    r"|behalf of|(?:speak|spoke|talk|chat)\w* (?:to|with)|(?:booked"
-    r"|reserv\w+|booking) (?:for|under)"
+    r"|remove|behalf of|(?:speak|spoke|talk|chat)\w* (?:to|with)"
+    r"|(?:booked|reserv\w+|booking) (?:for|under)"
     r"),? \Z|\b(?:regards|sincerely|thanks|cheers|best),\s{1,4}\Z"
     rf"|(?:{_MONEY}|appointment|meeting)[^.?!\n]{{0,60}} (?:to|from|with) \Z"
 )
@@ -76,7 +83,7 @@ NAME_SHAPE = (
 _ENDS_A_CUE = word_set(f"""
     is was s name of am m me myself named called dear hi hello hey thanks you pay paying send
     sending ask tell to with for under from regards sincerely cheers best mr mrs ms miss mx dr prof
-    traveler traveller grandson granddaughter grandmother grandfather fiance fiancee
+    traveler traveller grandson granddaughter grandmother grandfather fiance fiancee wishes remove
     {ROLES.replace("|", " ")} {_RELATIVES.replace("|", " ")}
 """)
 
@@ -130,16 +137,18 @@ def _trimmed(name: str) -> str:
 
 
 def _leading_name(text: str, start: int) -> str:
-    """Return the capitalised words here, or else the lower-case ones that start with a name."""
+    """Return the capitalised words here. In text of one case, the word lists say where they end."""
     match = compiled(_NAME).match(text, start) or compiled(_ANY_CASE).match(text, start)
     if not match or compiled(_IS_CODE).match(text, match.end()):
         return ""
     name = _trimmed(match[0])
-    if not name[:1].islower():
+    if not name[:1].islower() and not text[max(0, start - 8) : match.end()].isupper():
         return name
-    lists, kept = english(), []
+    lists = english()
+    kept: list[str] = []
     for word in name.split(" "):
-        if word in lists.known and word not in lists.given_names and word not in lists.surnames:
+        is_listed = word.lower() in lists.given_names or word.lower() in lists.surnames
+        if not is_listed and word.lower() in (lists.everyday if kept else lists.known):
             break
         kept.append(word)
     return " ".join(kept)
@@ -196,7 +205,7 @@ def _in_prose(text: Text) -> Iterator[Span]:
             if words := name_before.search(plain, max(0, match.start() - 70), match.start()):
                 yield from _before_cue(words)
     if text.mentions("name is", "name was", "name's", "name’s", "name?", "name,", "the name"):
-        for cue in compiled(rf"(?i:{_STATED})(?=[a-z])").finditer(plain):
+        for cue in compiled(rf"(?i:{_STATED})(?=[a-z]|[A-Z]{{2}})").finditer(plain):
             if name := _leading_name(plain, cue.end()):
                 yield cue.end(), cue.end() + len(name)
 
@@ -213,17 +222,22 @@ def _after_cue(text: str, start: int) -> str:
     before = before.lower()
     if compiled(rf"{_STATED}\Z").search(before[-45:]):
         return name
-    if compiled(rf"{_INTRODUCED}\Z").search(before[-45:]):
-        is_name = _could_be_name(name) and name.lower() not in english().everyday
-        return (
-            name
-            if (is_name and not name.isupper()) or name.lower() in english().given_names
-            else ""
-        )
-    if _is_known_name(name) or _is_known_name(name, surnames="transaction" in before):
-        is_cued = compiled(_MENTIONED).search(before) and not compiled(_TRAVEL).search(before[-30:])
-        return name if is_cued else ""
-    return ""
+    return name if _fits_its_cue(name, before) else ""
+
+
+def _fits_its_cue(name: str, before: str) -> bool:
+    """The weaker the cue, the more the lists of words must vouch for the name."""
+    lists, nearby = english(), before[-45:]
+    is_uncommon = name.lower() not in lists.everyday and not name.isupper()
+    if compiled(_GREETED).search(nearby) and " " not in name and is_uncommon:
+        return True
+    if compiled(rf"{_INTRODUCED}\Z|{_GREETED}|{_SIGNED}").search(nearby):
+        return (is_uncommon and _could_be_name(name)) or name.lower() in lists.given_names
+    if compiled(_OWNED).search(nearby):
+        return " " in name and _could_be_name(name)
+    if not (_is_known_name(name) or _is_known_name(name, surnames="transaction" in before)):
+        return False
+    return bool(compiled(_MENTIONED).search(before)) and not compiled(_TRAVEL).search(before[-30:])
 
 
 def _before_cue(words: re.Match[str]) -> Iterator[Span]:

@@ -25,6 +25,9 @@ def candidates(text: Text, form: str, shortest: int) -> Iterator[re.Match[str]]:
             for match in pattern.finditer(text.plain, start, end + 1):
                 if not is_in_uuid(text.plain, match.start()):
                     yield match
+    for cell in text.glued_cells:
+        if whole := compiled(form).fullmatch(text.plain, *cell):
+            yield whole
 
 
 def is_in_uuid(text: str, position: int) -> bool:
@@ -114,9 +117,8 @@ def _is_part_of_a_log(text: Text, match: re.Match[str]) -> bool:
         )
         is_unusual = len(match[0]) not in (15, 16)
         is_decimal = compiled(r"\.\d").match(plain, end)
-        return bool(
-            (is_unusual and (is_glued or is_id or is_decimal)) or plain.endswith("_-", 0, start)
-        )
+        is_block = plain.endswith(("_-", "blk_"), 0, start)
+        return bool((is_unusual and (is_glued or is_id or is_decimal)) or is_block)
     gaps = set(compiled(r"[./_·-]|\s+").findall(match[0]))
     has_decimals = "." in gaps and len(gaps) > 1
     return has_decimals or is_among_numbers(plain, start, end, most=3)
@@ -218,6 +220,9 @@ def kr_driver_licenses(text: Text) -> Iterator[Span]:
             and is_valid("KrDriverLicense", match[0])
         ):
             yield start, end
+    for match in candidates(text, r"\d\d(?:-\d{2,7}){3,5}", 12):  # Grouped in some other way.
+        if text.follows(match.start(), r"면허증? ?(?:번호)?[은는]?\W{0,4}\Z"):
+            yield match.span()
 
 
 PASSPORT_SHAPE = rf"(?<![0-9A-Za-z])[A-Za-z]{{1,2}}\d[0-9A-Za-z]{{0,8}}(?:-\d?)?|{NUMBER_SHAPE}"

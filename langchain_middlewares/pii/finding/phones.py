@@ -93,6 +93,9 @@ def phone_numbers(text: Text, regions: tuple[str, ...]) -> Iterator[Span]:
             start, end = match.span()
             if start < run_end and not any(covered[start - window[0] : end - window[0]]):
                 yield from _by_label_or_plan(text, match, regions)
+    for cell in text.glued_cells:
+        if whole := compiled(f"({_GROUPS})").fullmatch(plain, *cell):
+            yield from _by_label_or_plan(text, whole, regions)
 
 
 def _is_other_number(text: Text, match: re.Match[str]) -> bool:

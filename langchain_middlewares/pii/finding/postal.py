@@ -18,13 +18,14 @@ _SMALL_WORD = (
     "(?:the|an?|of|on|in|to|for|and|or|by|per|is|are|from|at|with|off|down|more|main(?= road)"
     r"|min(?:ute)?s?|hours?|days?|miles?|km|blocks?|meters?|feet|lanes?|way|new|other)\b"
 )
-_PART = rf"(?:\d{{1,3}}(?:st|nd|rd|th)|(?:[NSEW]|St|Mt)\.|{_CAPITAL})"
+_PART = rf"(?:\d{{1,3}}(?i:st|nd|rd|th)|(?:[NSEW]|St|Mt)\.|{_CAPITAL})"
 _ANY_PART = rf"(?:{_PART}|(?!{_SMALL_WORD})[a-z]{{2,20}})"
 _KIND_FIRST = "(?:[Rr]ue|Avenue|Boulevard|Calle|Via|(?:El )?Camino|Jalan)(?: (?:d[eu]s?|la))*"
 _STREET = (
     rf"(?:(?:{_ANY_PART} ){{1,4}}(?i:{_SURE_KINDS})|(?:{_PART} ){{1,4}}(?i:{_OTHER_KINDS})"
     rf"|(?:{_ANY_PART} ){{1,2}}(?:St|st|Court|Drive)|Broadway|(?:Highway|Route) \d{{1,3}}"
     rf"|{_KIND_FIRST}(?: {_CAPITAL}){{1,3}})"
+    r"(?<!Hard Drive|Disk Drive|Test Drive)(?<!Flash Drive|Wheel Drive)(?<!Google Drive)"
     r"(?![\w'-])(?: (?:[NS][EW]|North|South|East|West)\b)?"
 )
 _UNIT = (
@@ -48,7 +49,15 @@ _ANNOUNCEMENT = (
     r"|(?:ship|deliver|mail)\w{0,3} (?:it |them )?to) "
 )
 # After such words, a street needs no number, or else no word for a street.
-_ANNOUNCED = rf"{_NUMBER},? {_PART}(?: {_PART}){{0,3}}{_UNIT}{_TOWN}|{_STREET}{_UNIT}{_TOWN}"
+_ANNOUNCED = (
+    rf"{_NUMBER},? {_PART}(?: {_PART}){{0,3}}{_UNIT}{_TOWN}|{_STREET}{_UNIT}{_TOWN}"
+    rf"|{_NUMBER} (?:{_ANY_PART} ){{1,3}}(?:{_OTHER_KINDS}|{_SURE_KINDS})\b{_UNIT}"
+    r"(?:,?(?: [a-z]{2,20},?){1,4} \d{5}\b)?"
+)
+_NUMBER_LAST = (
+    r"(?:Rua|Avenida|Calle|Carrer|Viale?|Piazza)(?: d[aeio]l?s?)?"
+    rf"(?: {_CAPITAL}){{1,3}},? \d{{1,4}}\b"
+)
 _BOX = r"P\.? ?O\.? ?(?:Box|BOX) \d{1,6}"
 _GERMAN_END = r"(?:straße|strasse|str\.|gasse|straat|gatan) \d{1,4}[a-z]?\b"
 
@@ -72,12 +81,14 @@ _BUILDING = r"[가-힣A-Za-z][가-힣A-Za-z\d]{1,14} "
 _NEIGHBOURHOOD = r"(?: ?\([가-힣\d]{1,8}[동가](?:, ?[가-힣A-Za-z\d ]{1,20})?\))?"
 _KOREAN_REST = (
     rf"{_LOT}{_NEIGHBOURHOOD}(?:,? (?:{_BUILDING}){{0,2}}?{_DOOR}|, \d{{3}}-\d{{3,4}}(?![\d-]))?"
-    rf"{_NEIGHBOURHOOD}(?: ?\((?:우편번호|우)?:? ?\d{{5}}\))?"
+    rf"{_NEIGHBOURHOOD}(?: ?\(우?:? ?\d{{5}}\))?"
 )
+_KOREAN_POSTCODE = r"우편 ?번호[는은]?[ :]{0,3}(\d{5})(?!\d)"
 _FLAT = r"\d{1,4}동 ?\d{1,4}호"
 ADDRESS_SHAPE = (
     rf"(?<![0-9A-Za-z])(?:{_ENGLISH}|{_ANNOUNCEMENT}(?:{_ANNOUNCED})|{_BOX}{_TOWN}"
-    rf"|[A-ZÄÖÜ][a-zäöüß-]{{2,24}}{_GERMAN_END}).?"
+    rf"|[A-ZÄÖÜ][a-zäöüß-]{{2,24}}{_GERMAN_END}|{_NUMBER_LAST}).?"
+    rf"|{_KOREAN_POSTCODE}"
     rf"|(?<![가-힣])(?:(?:{_REGION})?{_PLACE}{_KOREAN_REST}|(?:{_BUILDING})?{_FLAT}).?|{FIELD_SHAPE}"
 )
 
@@ -131,6 +142,8 @@ def _english(text: Text) -> Iterator[Span]:
         is_announced = compiled(rf"{_ANNOUNCEMENT}\Z").search(plain, max(0, start - 30), start)
         if is_announced and (match := compiled(_ANNOUNCED).match(plain, start)):
             yield match.span()
+    if text.mentions("rua ", "avenida ", "calle ", "carrer ", "via ", "viale ", "piazza "):
+        yield from (street.span() for street in compiled(rf"\b{_NUMBER_LAST}").finditer(plain))
     if "box " in text.lowered:
         yield from (box.span() for box in compiled(rf"\b{_BOX}{_TOWN}").finditer(plain))
     if text.mentions("straße", "strasse", "str. ", "gasse ", "straat ", "gatan "):
@@ -156,6 +169,8 @@ def _korean(text: Text) -> Iterator[Span]:
         ):
             end = rest.end()
             yield head.start(), end
+            if postcode := compiled(_KOREAN_POSTCODE).search(plain, end, end + 40):
+                yield postcode.span(1)
     if "호" in plain:
         building = r"(?:[가-힣\d]{1,14}(?:아파트|빌라|타운|오피스텔|맨션) ?)?"
         for flat in compiled(_FLAT).finditer(plain):

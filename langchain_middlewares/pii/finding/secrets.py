@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from langchain_middlewares._core.credentials import PRIVATE_KEY, TOKEN
+from langchain_middlewares._core.credentials import PRIVATE_KEY, SECRET_LABEL, TOKEN
 from langchain_middlewares.pii.finding.fields import FIELD_SHAPE, Field
 from langchain_middlewares.pii.finding.labels import Kind, as_words
 from langchain_middlewares.pii.finding.text import Span, Text, compiled
@@ -32,6 +32,7 @@ _NOT_SECRET_KEY = (
     r"\b(?:page|next|continuation|cursor|sync|cancel\w*|idempotency|pad|[be]os|unk|has|is|use|show"
     r"|first|second|last|forward|backward|render|compiler|one|single|multi|low|high|boarding) "
 )
+_OPAQUE = r"[A-Za-z0-9+/=]{16,}"
 _LABEL_WORDS = word_set("credential credentials key pass passwd password pw pwd secret token")
 _TYPE_NAMES = word_set("any bool boolean bytes int number optional required str string text")
 
@@ -67,12 +68,16 @@ def _in_field(text: str, field: Field) -> int:
         return 0
     if not (is_password or field.key.isupper() or key.endswith("secret") or _looks_random(value)):
         return 0
+    if key.endswith(" key") and not re.search(rf"{SECRET_LABEL}\Z", key):  # It may be a cache's.
+        return len(value) * (_looks_random(value) and bool(re.fullmatch(_OPAQUE, value)))
     if key == "token" and not _looks_random(value):
         return 0
     if not field.enclosed:
         return len(value) * (not _is_code(value, field))
     if " " in value or not value.isascii():  # Perhaps a message or a translation.
-        is_phrase = is_password and value.isascii() and value[0].islower()
+        is_phrase = (
+            (is_password or key.endswith("secret")) and value.isascii() and value[0].islower()
+        )
         return len(value) * bool(is_phrase and "password" not in value and len(value.split()) < 7)
     is_a_name = not re.search(r"\d", value) and key.split()[-1] in as_words(value).split()
     return len(value) * (not is_a_name and value.lower() not in _TYPE_NAMES)
@@ -83,6 +88,8 @@ def _bare_value(text: str, field: Field) -> str:
     word = compiled(r"[!#-&(-_a-~]*").match(text, field.start)
     assert word
     value = re.split(r"[&;,][A-Za-z_ ]+=", word[0])[0]
+    if re.match(r"\d+\]", value):  # It closes a bracket round the key.
+        return ""
     return value if field.key.isupper() and "(" in value else value.rstrip(",;.)}")
 
 

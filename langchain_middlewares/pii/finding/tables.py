@@ -18,11 +18,21 @@ _PERSONAL = re.compile(
     r"|배송지|번호|電話|电话"
 )
 _DATA = re.compile(r"\d{3}[ .-]?\d\d|\d-\d|@|[={]\s|\":\s*[\"\d].*\":")
-# What grep, `cat -n` and editors put before each line.
-_PREFIX = re.compile(r" *\d+[\t→]|(?:[^\s,;|:\"]+:)?\d+:|[^\s,;|:\"]*[./][^\s,;|:\"]+(?::|-\d+-)")
+# What grep, `cat -n`, a diff and a reply put before each line.
+_PREFIX = re.compile(
+    r" *\d+[\t→]|(?:[^\s,;|:\"]+:)?\d+:|>+ |\+"
+    r"|[^\s,;|:\"./]*+[./][^\s,;|:\"]+?(?::|-\d+-)"
+)
+_STRING_OPENING = re.compile(r""".*["']: ?(["'])(?!.*[^ ]\1)""")  # A table that is a JSON value.
+_WHOLE_HEADER = re.compile(r'(?:(?<![^,;\t\r\n])"[^"]{0,60}"|[^\r\n])*')
 _SENTENCE = re.compile(r"(?:[a-z]{4}[.?!]|[:({\[]|[다요]\.)\s*\Z")
+# Lines of source code have commas too: arguments, imports, object literals.
+_CODE = re.compile(
+    r"\A[ \t]+\S.*[,;)\\]\s*\Z|\w ?= ?\w|\A\w+: \w+,\s*\Z|[{}]"
+    r"|\A\s*(?://|(?:from|import|return) [a-z])"
+)
 _QUOTED = re.compile(r'"[^"]*"')
-_DELIMITERS = ("\t", "|", ";", ",", " / ")
+_DELIMITERS = ("\t", "|", "│", ";", ",", " / ")
 _ALIGNED = "  +"
 
 
@@ -76,20 +86,32 @@ def _is_personal(heading: str) -> bool:
     return not is_sentence and bool(_PERSONAL.search(heading.lower()))
 
 
+def _heading(cell: str) -> str:
+    return " ".join(cell.replace("_", " ").split()).strip("'[] ").removeprefix("# ")
+
+
 def _header(text: str, line: re.Match[str]) -> Table | None:
     """Read a line as a header, if it names personal data and holds none."""
-    prefix = _PREFIX.match(line[0])
-    skipped = prefix.end() if prefix else 0
-    words = line[0][skipped:]
-    if len(words) > LONGEST_ROW or _DATA.search(words):
+    if len(line[0]) > LONGEST_ROW:
+        return None
+    opening = _STRING_OPENING.match(line[0]) if ":" in line[0] else None
+    start = line.start() + (opening.end() if opening else 0)
+    prefix = _PREFIX.match(text, start, line.end())
+    start = prefix.end() if prefix else start
+    words = text[start : line.end()]
+    if words.count('"') % 2 and (whole := _WHOLE_HEADER.match(text, start, start + LONGEST_ROW)):
+        words = whole[0]  # A heading holds a line break.
+    if _DATA.search(words):
         return None
     delimiter = _delimiter_of(words)
     if delimiter == _ALIGNED and "  " not in words.strip() and len(words) > 25:
         return None
-    if _SENTENCE.search(words) or not _PERSONAL.search(words.lower().replace("_", " ")):
+    if not _PERSONAL.search(words.lower().replace("_", " ")):
         return None
-    spans, end = _row(text, line.start() + skipped, delimiter)
-    headings = [" ".join(text[left:right].replace("_", " ").split()) for left, right in spans]
+    if _SENTENCE.search(words) or _CODE.search(words):
+        return None
+    spans, end = _row(text, start, delimiter)
+    headings = [_heading(text[left:right]) for left, right in spans]
     if not any(map(_is_personal, headings)):
         return None
     return Table(line.start(), end, delimiter, headings, bool(prefix), end=end)
@@ -156,10 +178,11 @@ class Tables:
     def _cells(self, table: Table, spans: list[tuple[int, int]]) -> Iterator[Cell]:
         headings = "|".join(table.headings)
         for heading, (start, end) in zip(table.headings, spans, strict=False):
-            value = self._text[start:end]
-            if _is_personal(heading) and value.strip():
-                start += len(value) - len(value.lstrip(" \t\r\n\"'`*="))
-                yield Cell(start, end - len(value) + len(value.rstrip()), heading, headings)
+            value = self._text[start:end].lstrip(" \t\r\n\"'`*=[")
+            start = end - len(value)
+            value = value.rstrip(" \t\r\n\"'`]}")
+            if value and _is_personal(heading):
+                yield Cell(start, start + len(value), heading, headings)
 
     def unfinished_row(self) -> int:
         """Return where the last row starts, if more text could still change it."""

@@ -170,6 +170,12 @@ class Text:
         return headings
 
     @cached_property
+    def glued_cells(self) -> list[Span]:
+        """The cells that touch grep's line number, and so look like the end of a longer number."""
+        cells = self.tables.cells
+        return [(cell.start, cell.end) for cell in cells if self.plain[cell.start - 1] in ":-"]
+
+    @cached_property
     def fields(self) -> list[Field]:
         """The values whose keys or headings speak of people or secrets."""
         return fields_in(self.plain, self.tables.cells)

@@ -2,8 +2,6 @@
 
 # ruff: noqa: E501
 
-import re
-
 DOCUMENTS = {
     "mail": """From: "«person|Doe, Jane»" <«email|jane.doe+billing@mail.example.org»>
 To: «email|ops@corp.internal»;«email|j_smith@example.co.uk», mailto:«email|A.B@EXAMPLE.COM»?subject=x
@@ -36,7 +34,7 @@ From abroad «phone_number|0044 20 7946 0958» or «phone_number|011 44 20 7946 
 """,
     "log": """«ip|203.0.113.9» - - [14/Jan/2025:09:15:22 +0000] "GET /v1/items/4815162342 HTTP/1.1" 200 5120
 Jan 14 09:15:23 gw sshd[2211]: Failed password from «ip|198.51.100.7» port 52144 ssh2
-IN=eth0 SRC=«ip|10.0.0.5» DST=«ip|10.0.0.255» LEN=60 route «ip|192.168.0.0»/16
+IN=eth0 SRC=«ip|10.0.0.5» DST=«ip|10.0.0.255» LEN=60 route 192.168.0.0/16
 range «ip|10.0.0.1»-«ip|10.0.0.9», IP «ip|172.16.4.2».443 > «ip|172.16.4.9».51234: Flags [S]
 link/ether «mac_address|02:42:ac:11:00:02» inet6 «ip|fe80::42:acff:fe11:2»%eth0
 client=«ip|2001:db8:0:0:1:0:0:1» upstream=[«ip|2001:db8::7»]:8443 took 0.004512 s
@@ -94,10 +92,3 @@ postgres://app:«secret|hunter22»@db:5432/shop
 «person|정우성»\t1,000\t«phone_number|1012345678»
 """,
 }
-
-_MARK = re.compile(r"«(\w+)\|(.*?)»", re.DOTALL)
-
-
-def unmarked(document):
-    """Return the text, and its (type, value) pairs in order."""
-    return _MARK.sub(r"\2", document), _MARK.findall(document)

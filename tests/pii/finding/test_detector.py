@@ -11,7 +11,8 @@ import pytest
 from benchmarks.pii_accuracy import ours, score
 from langchain_middlewares.pii import PIIMiddleware, PIIScanError
 from langchain_middlewares.pii.finding.detector import FORMATS
-from tests.pii.finding.documents import DOCUMENTS, unmarked
+from tests.pii.finding.documents import DOCUMENTS
+from tests.pii.finding.marked import unmarked
 from tests.pii.samples import GLUED, VALUES
 
 detect = PIIMiddleware(list(FORMATS)).detector
