@@ -1,10 +1,16 @@
 """Made-up values of every type, and small helpers."""
 
 import json
+import re
 
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+
+from langchain_middlewares import PIIMiddleware
+from langchain_middlewares.testing import tool_call
 
 EMAIL = "kim@example.com"
 CARD = "4111-1111-1111-1111"
@@ -75,6 +81,11 @@ def agent_with(model, *middleware, tools=(), **options):
     return create_agent(model, list(tools), middleware=list(middleware), **options)
 
 
+def in_parent(agent):
+    graph = StateGraph(MessagesState).add_node("agent", agent).add_edge(START, "agent")
+    return graph.compile(checkpointer=InMemorySaver())
+
+
 def received(server):
     """Everything that the server was sent, as one text."""
     assert server.requests
@@ -84,3 +95,60 @@ def received(server):
 def tokens(events):
     """The pieces of text that a model's replies were streamed in."""
     return [m.text for m, _ in events if isinstance(m, AIMessage) and m.text]
+
+
+def pseudonyms(*types, **options):
+    return PIIMiddleware(*types, strategy="pseudonymize", **options)
+
+
+def placeholders(call, label=r"[A-Z_]+"):
+    """The placeholders that a model was sent, in order."""
+    return re.findall(rf"\[{label}_[0-9a-f]{{8,12}}\]", call.text)
+
+
+def send_first(call):
+    return tool_call("send", to=placeholders(call)[0])
+
+
+def confirm(call):
+    return f"Sent to {placeholders(call)[-1]}."
+
+
+def all_sent(*models):
+    """Everything that some scripted models were sent, as one text."""
+    assert all(model.calls for model in models)
+    sent = [(m.content, getattr(m, "tool_calls", "")) for m in _messages_to(models)]
+    return json.dumps(sent, ensure_ascii=False)
+
+
+def _messages_to(models):
+    return [message for model in models for call in model.calls for message in call.messages]
+
+
+class Office:
+    """Tools over some files. `sent` is what has left the office."""
+
+    def __init__(self, **files):
+        self.files, self.sent = files, []
+
+        @tool
+        def read(path: str) -> str:
+            """Read a file."""
+            return self.files[path]
+
+        @tool
+        def write(path: str, text: str) -> str:
+            """Write a file."""
+            self.files[path] = text
+            return "written"
+
+        @tool
+        def send(to: str) -> str:
+            """Send the receipt."""
+            self.sent.append(to)
+            return f"delivered: {to}"
+
+        self.tools = [read, write, send]
+
+    def agent(self, model, *middleware, **options):
+        return agent_with(model, *middleware, **{"tools": self.tools, **options})

@@ -16,24 +16,8 @@ from langchain_middlewares import AgentMiddleware, HumanInTheLoopMiddleware, con
 from langchain_middlewares._core.boundary.privacy import conceal, reveal
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
-from tests.pii.samples import CARD, EMAIL, agent_with, received, tokens
+from tests.pii.samples import CARD, EMAIL, agent_with, confirm, placeholders, pseudonyms, received, send_first, tokens
 from tests.support import decide, on_thread, tool_results
-
-
-def guard(*types, **options):
-    return PIIMiddleware(*types, strategy="pseudonymize", **options)
-
-
-def placeholders(call):
-    return re.findall(r"\[[A-Z_]+_[0-9a-f]{8}\]", call.text)
-
-
-def send_first(call):
-    return tool_call("send", to=placeholders(call)[0])
-
-
-def confirm(call):
-    return f"Sent to {placeholders(call)[-1]}."
 
 
 @pytest.fixture
@@ -59,7 +43,7 @@ def owner(team: str) -> str:
 
 
 def test_tools_and_the_user_get_real_values_and_the_model_none(run, openai, send, sent):
-    agent = agent_with(openai.model([send_first, confirm] * 2), guard(), tools=[send])
+    agent = agent_with(openai.model([send_first, confirm] * 2), pseudonyms(), tools=[send])
     assert run(agent, f"영수증은{EMAIL}으로")["messages"][-1].text == f"Sent to {EMAIL}."
     pieces = tokens(run.stream(agent, f"Again, to {EMAIL.upper()}"))
     assert "".join(pieces) == f"Sent to {EMAIL}."
@@ -72,7 +56,7 @@ def test_tools_and_the_user_get_real_values_and_the_model_none(run, openai, send
 def test_parallel_tools_agree_and_updates_keep_their_shape(run):
     teams = [tool_call("owner", team=team) for team in "abcd"]
     model = ScriptedModel([teams, lambda call: " ".join(placeholders(call))])
-    agent = agent_with(model, guard("email"), guard("ip"), tools=[owner])
+    agent = agent_with(model, pseudonyms("email"), pseudonyms("ip"), tools=[owner])
     updates = run.stream(agent, "who?", stream_mode="updates")
     assert all(isinstance(update["tools"], dict) for update in updates if "tools" in update)
     answer = updates[-1]["model"]["messages"][0].text
@@ -98,7 +82,7 @@ def test_the_mapping_survives_a_summary_an_interrupt_and_a_restart(run, openai, 
         summary = langchain.SummarizationMiddleware(
             concealed(summarizer), trigger=("messages", 5), keep=("messages", 1)
         )
-        return agent_with(model, summary, guard(), tools=[owner, send], checkpointer=saver)
+        return agent_with(model, summary, pseudonyms(), tools=[owner, send], checkpointer=saver)
 
     run(restarted(), "who?")
     assert run(restarted(), "write to them")["__interrupt__"][0].value == "a@corp.com"
@@ -109,7 +93,7 @@ def test_the_mapping_survives_a_summary_an_interrupt_and_a_restart(run, openai, 
 
 
 def test_a_reviewer_sees_and_edits_real_values(run, openai, order, send, sent):
-    stack = order([guard(), HumanInTheLoopMiddleware({"send": True})])
+    stack = order([pseudonyms(), HumanInTheLoopMiddleware({"send": True})])
     agent = agent_with(openai.model([send_first, confirm]), *stack, tools=[send])
     [action] = run(agent, f"send to {EMAIL}")["__interrupt__"][0].value["action_requests"]
     assert action["args"] == {"to": EMAIL}
@@ -121,7 +105,7 @@ def test_a_reviewer_sees_and_edits_real_values(run, openai, order, send, sent):
 
 
 def test_with_no_checkpointer_the_returned_history_carries_the_mapping(run, openai, send, sent):
-    pii, model = guard(), openai.model(["Noted.", send_first, confirm])
+    pii, model = pseudonyms(), openai.model(["Noted.", send_first, confirm])
     agent = agent_with(model, pii, tools=[send], checkpointer=None)
     first = run(agent, f"I am {EMAIL}")
     assert pii.reveal(first, first["messages"])[0].text == f"I am {EMAIL}"
@@ -132,8 +116,8 @@ def test_with_no_checkpointer_the_returned_history_carries_the_mapping(run, open
 
 def test_a_stored_thread_takes_over_a_history(run, send, sent):
     model = ScriptedModel(["Noted.", send_first, "ok"])
-    loose = run(agent_with(model, guard(), checkpointer=None), EMAIL)["messages"]
-    run(agent_with(model, guard(), tools=[send]), {"messages": [*loose, "x@y.org"]})
+    loose = run(agent_with(model, pseudonyms(), checkpointer=None), EMAIL)["messages"]
+    run(agent_with(model, pseudonyms(), tools=[send]), {"messages": [*loose, "x@y.org"]})
     assert sent == [EMAIL]
     assert model.calls[1].messages[0].text == model.calls[0].text
     assert "@" not in model.calls[2].text
@@ -141,7 +125,7 @@ def test_a_stored_thread_takes_over_a_history(run, send, sent):
 
 def test_a_placeholder_means_nothing_in_another_thread(run, send, sent):
     model = ScriptedModel([confirm, send_first, confirm, confirm])
-    agent = agent_with(model, guard(), tools=[send])
+    agent = agent_with(model, pseudonyms(), tools=[send])
     run(agent, EMAIL, thread="one")
     [stolen] = placeholders(model.calls[0])
     result = run(agent, f"send to {stolen}", thread="two")
@@ -154,12 +138,12 @@ def test_a_placeholder_means_nothing_in_another_thread(run, send, sent):
 
 def test_a_placeholder_is_restored_without_its_brackets(run, send, sent):
     model = ScriptedModel([lambda c: tool_call("send", to=placeholders(c)[0][1:-1].lower()), "ok"])
-    run(agent_with(model, guard(), tools=[send]), EMAIL)
+    run(agent_with(model, pseudonyms(), tools=[send]), EMAIL)
     assert sent == [EMAIL]
 
 
 def test_a_value_known_by_its_context_stays_hidden_without_it(run, openai, send, sent):
-    agent = agent_with(openai.model([send_first, confirm, "bye"]), guard(), tools=[send])
+    agent = agent_with(openai.model([send_first, confirm, "bye"]), pseudonyms(), tools=[send])
     assert run(agent, "Phone: 780 6326")["messages"][-1].text == "Sent to 780 6326."
     run(agent, "so 780 6326 it is")
     assert sent == ["780 6326"]
@@ -167,7 +151,7 @@ def test_a_value_known_by_its_context_stays_hidden_without_it(run, openai, send,
 
 
 def test_a_name_stays_hidden_where_the_model_would_miss_it(run, openai, send, sent, spacy_model):
-    names = guard("person", spacy_model=spacy_model)
+    names = pseudonyms("person", spacy_model=spacy_model)
     agent = agent_with(openai.model([send_first, confirm, "bye"]), names, tools=[send])
     run(agent, "Please write to Sarah Johnson today.")
     run(agent, "path=/x/Sarah Johnson/y")
@@ -187,7 +171,7 @@ def test_what_a_side_call_mints_is_restorable_later(run, send, sent):
             return result
 
     script = [tool_call("owner", team="a"), lambda _: tool_call("send", to=minted[0]), "ok"]
-    run(agent_with(ScriptedModel(script), Side(), guard(), tools=[owner, send]), "go")
+    run(agent_with(ScriptedModel(script), Side(), pseudonyms(), tools=[owner, send]), "go")
     assert sent == ["new@corp.com"]
 
 
@@ -206,15 +190,15 @@ def test_strategies_mix_and_structured_output_is_restored(run):
 def test_a_direct_result_is_a_final_answer(run):
     direct = owner.model_copy(update={"return_direct": True})
     model = ScriptedModel([tool_call("owner", team="a"), "ok"])
-    agent = agent_with(model, guard("email"), guard("ip"), tools=[direct])
+    agent = agent_with(model, pseudonyms("email"), pseudonyms("ip"), tools=[direct])
     assert run(agent, "who?")["messages"][-1].text == f"a@corp.com, deputy {EMAIL}"
     run(agent, "thanks")
     assert "@" not in model.calls[1].text
 
 
 def test_reveal_restores_every_instances_types(run):
-    emails, model = guard("email"), ScriptedModel(["ok"])
-    agent = agent_with(model, emails, guard("ip"))
+    emails, model = pseudonyms("email"), ScriptedModel(["ok"])
+    agent = agent_with(model, emails, pseudonyms("ip"))
     run(agent, f"I am {EMAIL} at 10.1.2.3")
     state = agent.get_state(on_thread()).values
     assert len(placeholders(model.calls[0])) == 2
@@ -226,7 +210,7 @@ def test_an_encrypted_database_holds_no_value(send, sent):
     serde = EncryptedSerializer.from_pycryptodome_aes(key=b"0123456789abcdef")
     model = ScriptedModel([tool_call("owner", team="a"), "ok", send_first, confirm])
     saver = SqliteSaver(database, serde=serde)
-    agent = agent_with(model, guard(), tools=[owner, send], checkpointer=saver)
+    agent = agent_with(model, pseudonyms(), tools=[owner, send], checkpointer=saver)
     for text in (EMAIL, "send it"):
         agent.invoke({"messages": text}, on_thread())
     assert sent == [EMAIL]
