@@ -12,7 +12,7 @@ from langchain_middlewares._core.record.history import rounds
 from langchain_middlewares._core.tool_names import Tool, name_of
 from langchain_middlewares.pii.content import text_of
 from langchain_middlewares.pii.policy import Policies
-from langchain_middlewares.pii.pseudonyms import Placeholder, label_of
+from langchain_middlewares.pii.pseudonyms import label_of
 
 OTHER_TOOLS = "*"
 
@@ -55,20 +55,14 @@ class ToolAccess:
                 return any(label in labels for labels in named)
         return label != "SECRET"
 
-    def source_test(
-        self, tool: str | None, args: Callable[[], Any]
-    ) -> Callable[[Placeholder], bool]:
+    def source_test(self, tool: str | None, args: Callable[[], Any]) -> Callable[[str], bool]:
         """Return a test of whether a call takes a value back to where it was read."""
 
         @cache
         def results() -> str:
             return "\n".join(self._results_from_same_place(tool, args()))
 
-        @cache
-        def was_read(value: str, name: str) -> bool:
-            return value in results() or name in results()  # A preview holds placeholders.
-
-        return lambda placeholder: was_read(placeholder.value or "", placeholder.name)
+        return cache(lambda value: value in results())
 
     def _results_from_same_place(self, tool: str | None, args: Any) -> Iterator[str]:
         shared = self._naming_arguments(tool, args)

@@ -46,11 +46,10 @@ class PIIGuard(PrivacyGuard, StackMember):
         step = current_step()
         if self not in step.members:  # Something other than an agent has called the hook.
             step = Step([self], None, _state=state)
-        if self is not step.leader(PIIGuard):
+        cleaners = [guard for guard in step.all(PIIGuard) if guard._policy.one_way_surfaces]
+        if cleaners[:1] != [self]:
             return None
         team, stored = self._team(step), state["messages"]
-        if not team.has_one_way:
-            return None
         view = team.record(is_kept=True)
         changed = await team.run(io, partial(record.replacements, view, stored), stored)
         team.report(view.counts, "input")

@@ -91,7 +91,8 @@ class _Text:
         if end <= start:
             return ""
         detected = self._rules.covered(text, self._detected())
-        found = detected + self._rules.covered(text, self._rules.thread.finder.memory.find(text))
+        recalled = self._rules.covered(text, self._rules.thread.finder.memory.find(text))
+        found = detected + self._rules.not_allowed(recalled)
         for match in sorted(found, key=lambda match: -match["start"]):
             if match["start"] < end < match["end"]:
                 end = max(start, match["start"])

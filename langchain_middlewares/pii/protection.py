@@ -10,6 +10,7 @@ from langchain.agents.structured_output import AutoStrategy, ToolStrategy
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langchain_middlewares._core import framework
+from langchain_middlewares._core.boundary.current import find_step
 from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.step import Step
 from langchain_middlewares.pii.access import ToolAccess
@@ -98,7 +99,8 @@ def _raise_for_withheld(
 def _restorer(team: Team, step: Step, request: ModelRequest[Any] | None) -> Restorer:
     if request is None:
         return Restorer(team.thread)
-    histories = [request.messages, step.state["messages"]]
+    # A request may hold only a preview of the result in which a value was read.
+    histories = [request.messages, (find_step() or step).state["messages"]]
     access = ToolAccess(team.policies, histories, request.tools, partial(_answer_tools, request))
     return Restorer(team.thread, access, is_json=request.response_format is not None)
 

@@ -46,11 +46,15 @@ class Pseudonyms:
     def __init__(self, key: str, values: dict[str, str], types: Iterable[str]) -> None:
         self._key = key.encode()
         self.values = values
+        self._names = dict(zip(values.values(), values, strict=True))
         self._labels = frozenset([*map(label_of, types), *(n.rpartition("_")[0] for n in values)])
 
     def placeholder(self, pii_type: str, value: str) -> str:
         """Return the placeholder of exactly this spelling. Later spellings get two more digits."""
         label = label_of(pii_type)
+        known = self._names.get(value, "")
+        if known.rpartition("_")[0] == label:
+            return f"[{known}]"
         if label not in self._labels:
             self._labels |= {label}
         first = name = f"{label}_{self._stem(pii_type, value)}"
@@ -58,6 +62,7 @@ class Pseudonyms:
         while self.values.setdefault(name, value) != value:
             attempt = next(attempts)
             name = first + self._digest(f"{attempt}:{value}")[: 2 if attempt < 8 else 4]
+        self._names[value] = name
         return f"[{name}]"
 
     def adopt(self, placeholder: Placeholder, value: str) -> bool:

@@ -51,15 +51,20 @@ class Rules:
 
     def recalled(self, text: str) -> list[PIIMatch]:
         """Return the covered values that the thread has seen before."""
-        return self.covered(text, self.thread.finder.recall(text))
+        return self.not_allowed(self.covered(text, self.thread.finder.recall(text)))
+
+    def not_allowed(self, recalled: list[PIIMatch]) -> list[PIIMatch]:
+        """Apply `allow` to what comes from memory, such as a part of a name."""
+        kept = []
+        for match in recalled:
+            owner = self.owner(match["type"])
+            if owner and not owner.detector.allows(match):
+                kept.append(match)
+        return kept
 
     def covered(self, text: str, matches: list[PIIMatch]) -> list[PIIMatch]:
         """Keep the matches that are to be replaced."""
-        kept = []
-        for match in matches:
-            owner = self.owner(match["type"])
-            if owner:
-                kept.append(match)
+        kept = [match for match in matches if self.owner(match["type"])]
         return _outside_markers(text, kept) if kept else kept
 
     def _strictest(self, pii_type: str) -> Policy | None:
@@ -93,7 +98,6 @@ class Replacer(Walker):
 
     def __init__(self, rules: Rules, counts: Counter[str], *, may_block: bool = False) -> None:
         self.rules, self._counts, self._may_block = rules, counts, may_block
-        self._placeholders: dict[tuple[str, str], str] = {}
 
     def text(self, text: str, label: str = "") -> str:
         """Replace the values in a text."""
@@ -125,16 +129,10 @@ class Replacer(Walker):
             if owner.is_one_way(match["type"]):
                 replacement = self._marker(owner, text, match)
             else:
-                replacement = self._placeholder(match)
+                replacement = self.rules.thread.placeholder(match)
             self._counts[match["type"]] += 1
             edits.append((match["start"], match["end"], replacement))
         return edits
-
-    def _placeholder(self, match: PIIMatch) -> str:
-        value = match["type"], match["value"]
-        if value not in self._placeholders:
-            self._placeholders[value] = self.rules.thread.placeholder(match)
-        return self._placeholders[value]
 
     def _marker(self, owner: Policy, text: str, match: PIIMatch) -> str:
         marker = owner.replace(match)

@@ -107,7 +107,7 @@ class Restorer(Walker):
             value = for_reader(placeholder, is_whole)
             if not access.allows(tool, placeholder.label):
                 value = None
-            if placeholder.value and value != placeholder.value and goes_back(placeholder):
+            if placeholder.value and value != placeholder.value and goes_back(placeholder.value):
                 return placeholder.value
             return value
 

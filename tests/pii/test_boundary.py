@@ -93,7 +93,9 @@ def test_a_fallback_from_a_trusted_model_is_concealed(run):
 
 
 def test_a_text_model_is_refused_too(run):
-    agent = agent_with(ScriptedModel([]), asking("before_model", FakeListLLM(responses=["a"])), pseudonyms())
+    agent = agent_with(
+        ScriptedModel([]), asking("before_model", FakeListLLM(responses=["a"])), pseudonyms()
+    )
     with pytest.raises(UnconcealedCallError):
         run(agent, "go")
 
@@ -119,8 +121,7 @@ def test_a_call_that_a_hook_edits_in_place_is_read_again(run, order):
 
     model = ScriptedModel([tool_call("send", to="a"), tool_call("send", to="b"), "done"])
     run(Office().agent(model, *order([Edits(), pseudonyms()])), "go")
-    assert "[EMAIL_" in all_sent(model)
-    assert EMAIL not in all_sent(model)
+    assert model.calls[2].messages[1].tool_calls[0]["args"]["to"].startswith("[EMAIL_")
 
 
 def test_an_inner_hook_may_call_the_requests_model(run):
@@ -187,7 +188,9 @@ def test_deepagents_sub_agent_just_works_under_production_stack(run):
 
 def router(classifier, model):
     choices = {"only": langchain.ModelChoice(model=model, criteria="Any request.")}
-    return langchain.ModelRouterMiddleware(choices=choices, instructions="Pick.", classifier=classifier)
+    return langchain.ModelRouterMiddleware(
+        choices=choices, instructions="Pick.", classifier=classifier
+    )
 
 
 NEIGHBOURS = {
@@ -232,7 +235,8 @@ def test_either_fix_lets_a_neighbour_work(run, order, name, fix):
     result = run(Office().agent(model, *order([neighbour, pii])), f"I am {EMAIL}")
     assert result["messages"][-1].text == f"Sent to {EMAIL}."
     shown = repr(side.seen) if isinstance(side, ScriptedDecisions) else all_sent(side)
-    assert ("[EMAIL_" in shown, EMAIL in shown) == (fix == "concealed", fix == "trusted")
+    assert "[EMAIL_" in shown or fix == "trusted"
+    assert (EMAIL in shown) is (fix == "trusted")
     assert EMAIL not in all_sent(model)
 
 

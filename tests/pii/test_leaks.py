@@ -238,7 +238,9 @@ TABLE = f"name,email\r\nJosé Núñez,{EMAIL}\r\n"
         ("data", bytes, bytes),
     ],
 )
-def test_a_text_attachment_is_read_however_it_is_given(media_type, mark, encoding, key, pack, unpack):
+def test_a_text_attachment_is_read_however_it_is_given(
+    media_type, mark, encoding, key, pack, unpack
+):
     block = {"type": "file", key: pack(mark + TABLE.encode(encoding)), "mime_type": media_type}
     [clean] = PIIMiddleware().clean_input([HumanMessage([block])])
     expected = "name,email\r\n[REDACTED_PERSON],[REDACTED_EMAIL]\r\n"

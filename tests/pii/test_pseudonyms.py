@@ -16,7 +16,17 @@ from langchain_middlewares import AgentMiddleware, HumanInTheLoopMiddleware, con
 from langchain_middlewares._core.boundary.privacy import conceal, reveal
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
-from tests.pii.samples import CARD, EMAIL, agent_with, confirm, placeholders, pseudonyms, received, send_first, tokens
+from tests.pii.samples import (
+    CARD,
+    EMAIL,
+    agent_with,
+    confirm,
+    placeholders,
+    pseudonyms,
+    received,
+    send_first,
+    tokens,
+)
 from tests.support import decide, on_thread, tool_results
 
 
