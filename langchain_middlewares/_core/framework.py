@@ -204,6 +204,11 @@ class Task:
         else:
             exits.push(on_exit)
 
+    def tool_names(self) -> list[str]:
+        """Return the tools that the agent can run, whichever of them hooks hide from the model."""
+        node = cast("Any", self._loop()).nodes.get("tools")
+        return list(node.bound.tools_by_name) if node else []
+
     def all_middlewares(self) -> list[AgentMiddleware[Any, Any, Any]]:
         """Return each middleware of the agent that has a hook, whoever wrote it."""
         pending: list[object] = []

@@ -72,7 +72,11 @@ class NameCheck:
 
     def __call__(self, tools: Iterable[Tool]) -> None:
         """Raise for a near miss of an unlisted tool, and log any other unknown name once."""
-        if not self._names or (present := frozenset(map(name_of, tools))) == self._passed:
+        if not self._names:
+            return
+        task = current_step().task
+        present = frozenset([*map(name_of, tools), *(task.tool_names() if task else ())])
+        if present == self._passed:
             return
         for name in sorted(self._names - present):
             is_glob = self._has_patterns and is_pattern(name)

@@ -177,6 +177,11 @@ def test_an_intercepted_model_passes_for_the_real_one(run):
     assert run(agent, "go")["structured_response"].text == "changed"
 
 
+def test_a_task_knows_its_agents_tools(run, shop):
+    names = probed(run, shop, lambda config, _: framework.Task(config).tool_names())
+    assert names[0] == [["lookup", "refund", "delete_user"]]
+
+
 def test_a_function_gives_each_run_its_handler(run, shop):
     def probe(config, _):
         return [type(handler).__name__ for handler in config["callbacks"].handlers]
