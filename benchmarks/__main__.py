@@ -6,9 +6,9 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-NEED_DATA = ("pii_accuracy", "tokens")
+NEED_DATA = ("pii_accuracy", "tokens", "bill")
 SUITES = (
-    *("overhead", "alone", "history", "load", "imports", "provider_cost"),
+    *("overhead", "alone", "history", "load", "imports"),
     *("pii_speed", "shell", "file_search", "conformance", *NEED_DATA),
 )
 

@@ -1,6 +1,7 @@
 """Rewrite JSON in fewer tokens, with every key and value as it was."""
 
 import json
+from itertools import chain, islice
 from json.encoder import encode_basestring
 
 type Value = dict[str, Value] | list[Value] | str | bool | None
@@ -16,6 +17,7 @@ def compact(text: str) -> str:
     """Return a JSON object or list with no spaces and no needless escapes, and other text as is.
 
     A list of objects with the same keys becomes `{"$columns": [...], "$rows": [[...], ...]}`.
+    A list of such lists has `"$groups"`, with the rows of each, in place of `"$rows"`.
     """
     if not text.lstrip().startswith(("{", "[")) or '"$columns"' in text:
         return text
@@ -60,11 +62,17 @@ def _write_list(items: list[Value]) -> str:
 
 def _as_rows(items: list[Value]) -> str | None:
     """Return `None` unless the items are like objects, whose keys cost more than a header."""
-    columns = _columns(items)
+    groups = [item for item in items if isinstance(item, list)]
+    is_grouped = len(groups) == len(items)
+    objects = list(chain.from_iterable(groups)) if is_grouped else items
+    columns = _columns(objects)
     header = _write_list(list(columns))
-    if not columns or len(header) * (len(items) - 1) <= len('{"$columns":,"$rows":}'):
+    if not columns or len(header) * (len(objects) - 1) <= len('{"$columns":,"$groups":}'):
         return None
-    rows = [_write_list(list(row)) for row in zip(*columns.values(), strict=True)]
+    rows = (_write_list(list(row)) for row in zip(*columns.values(), strict=True))
+    if is_grouped:
+        grouped = [f"[{','.join(islice(rows, len(group)))}]" for group in groups]
+        return f'{{"$columns":{header},"$groups":[{",".join(grouped)}]}}'
     return f'{{"$columns":{header},"$rows":[{",".join(rows)}]}}'
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any, Literal, NotRequired
 
 from langchain.agents.middleware import AgentState, ModelCallResult, ModelRequest
@@ -29,6 +30,8 @@ from langchain_middlewares._core.tool_names import (
     names_option,
 )
 from langchain_middlewares._core.view.repair import with_valid_history
+from langchain_middlewares._core.view.size import count_tools
+from langchain_middlewares._core.view.tokens import count_messages
 from langchain_middlewares.base import IO, ModelHandler
 from langchain_middlewares.tool_selector.more_tools import more_tools_tool, stated_needs
 from langchain_middlewares.tool_selector.question import (
@@ -38,7 +41,7 @@ from langchain_middlewares.tool_selector.question import (
     opening,
     valid_names,
 )
-from langchain_middlewares.tool_selector.selection import Selection, after, checksum, in_order
+from langchain_middlewares.tool_selector.selection import Selection, after, checksum, filled, in_order
 from langchain_middlewares.tool_selector.shortlist import ranked
 
 DEFAULT_SYSTEM_PROMPT = (
@@ -50,6 +53,7 @@ _KEY = "tool_selection"
 _RECENT_USER_MESSAGES = 5
 _SHORTLIST = 20
 _MOST_TOOLS = 128  # OpenAI refuses more.
+_SHORTEST_CACHED = 1_024  # In tokens, at OpenAI and Anthropic.
 
 
 class _SelectorState(AgentState[Any]):
@@ -110,7 +114,7 @@ class LLMToolSelectorMiddleware(StackMember):
         return opening(tool.description)
 
     def recent_context(self, messages: Sequence[AnyMessage]) -> list[AnyMessage]:
-        """Return what the selector reads: the user's last messages, and the replies between."""
+        """Return what the selector reads: the user's last messages, and the last reply."""
         recent: list[AnyMessage] = []
         wanted = _RECENT_USER_MESSAGES
         for message in reversed(messages):
@@ -119,7 +123,7 @@ class LLMToolSelectorMiddleware(StackMember):
                 wanted -= 1
                 if not wanted:
                     break
-            elif message.type == "ai" and recent and recent[-1].type == "human" and message.text:
+            elif message.type == "ai" and len(recent) == 1 and message.text:
                 recent.append(message)
         return recent[::-1]
 
@@ -199,7 +203,11 @@ class LLMToolSelectorMiddleware(StackMember):
             if stored and stored["tools"]:
                 fresh["tools"] = [name for name in stored["tools"] if name in candidates]
                 fresh["added"] = stored.get("added", [])
-            return after(fresh, wanted[:most], min(most, self.max_tools or _SHORTLIST))
+            chosen = after(fresh, wanted[:most], min(most, self.max_tools or _SHORTLIST))
+            if self.max_tools and stored and not set(wanted) <= set(stored["tools"] or ()):
+                spares = await io.offload(partial(self._spares, request, candidates, chosen))
+                chosen = filled(chosen, spares, min(most, self.max_tools))
+            return chosen
         needs = stated_needs(history)
         if stored["tools"] is None or not needs:
             return stored
@@ -208,6 +216,23 @@ class LLMToolSelectorMiddleware(StackMember):
             return after(stored, list(rest), most)
         wanted = await self._choose(request, rest, None, io, needs)
         return {**stored, "tools": None} if wanted is None else after(stored, wanted[:most], most)
+
+    def _spares(
+        self, request: ModelRequest[Any], candidates: dict[str, BaseTool], chosen: Selection
+    ) -> list[str]:
+        """Return the hidden tools, likeliest first, if showing some may well be cheaper.
+
+        Each change of tools has the whole prompt read again at full price, so one change that
+        also covers the next turns pays, unless the prompt is short beside the hidden tools.
+        """
+        shown = chosen["tools"] or []
+        hidden = {name: tool for name, tool in candidates.items() if name not in shown}
+        prompt = [request.system_message] if request.system_message else []
+        missed = count_messages([*prompt, *request.messages])
+        if missed < max(_SHORTEST_CACHED, count_tools(hidden.values()) / 2):
+            return []
+        query = " ".join(message.text for message in self.recent_context(request.messages))
+        return ranked({name: self.describe(tool) for name, tool in hidden.items()}, query)
 
     async def _choose(
         self,

@@ -6,6 +6,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage
 
+from langchain_middlewares._core.view.roles import alternating
+
 _DESCRIPTION_CHARS = 200
 _EARLIER_MESSAGE_CHARS = 2000
 _LARGEST_ENUM = 250  # Providers refuse schemas with much longer ones.
@@ -40,7 +42,7 @@ def dialogue(messages: list[AnyMessage]) -> list[AnyMessage]:
             earlier.append(HumanMessage(text or "[attachment]"))
         elif earlier:  # Some providers want the user to speak first.
             earlier.append(AIMessage(text))
-    return [*earlier, messages[-1]]
+    return alternating([*earlier, messages[-1]])
 
 
 def answer_schema(names: list[str]) -> dict[str, Any]:

@@ -37,6 +37,13 @@ def after(earlier: Selection, wanted: list[str], room: int) -> Selection:
     return {**earlier, "tools": tools, "added": added + new}
 
 
+def filled(selection: Selection, spares: list[str], room: int) -> Selection:
+    """Add `spares` while there is `room`. They are the first to go when a tool is wanted."""
+    tools = selection["tools"] or []
+    spares = spares[: max(0, room - len(tools))]
+    return {**selection, "tools": tools + spares, "added": selection["added"] + spares}
+
+
 def in_order(tools: list[Tool], selection: Selection) -> list[Tool]:
     """Keep the agent's order, but put later additions last, after what a provider has cached."""
     places = {name: place for place, name in enumerate(selection.get("added", ()), 1)}

@@ -270,9 +270,14 @@ def test_compact_json_can_always_be_turned_back():
     def expanded(fields):
         if "$columns" not in fields:
             return fields
-        items = [{} for _ in fields["$rows"]]
-        for item, row in zip(items, fields["$rows"], strict=True):
-            for column, value in zip(fields["$columns"], row, strict=True):
+        if "$groups" in fields:
+            return [objects(fields["$columns"], rows) for rows in fields["$groups"]]
+        return objects(fields["$columns"], fields["$rows"])
+
+    def objects(columns, rows):
+        items = [{} for _ in rows]
+        for item, row in zip(items, rows, strict=True):
+            for column, value in zip(columns, row, strict=True):
                 *outer, key = column.split(".")
                 place = item
                 for name in outer:
@@ -284,3 +289,4 @@ def test_compact_json_can_always_be_turned_back():
     texts = [compact(json.dumps(value, indent=1)) for value in values]
     assert [json.loads(text, object_hook=expanded) for text in texts] == values
     assert sum("$rows" in text for text in texts) > 20
+    assert sum("$groups" in text for text in texts) > 5

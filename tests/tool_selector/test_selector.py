@@ -159,6 +159,26 @@ def test_the_selector_sees_recent_context(run):
     assert seen == [("human", "Refund order 7"), ("ai", "Refund $20?"), ("human", "yes")]
 
 
+def test_only_the_last_reply_is_read_and_user_messages_are_joined(run):
+    s = Setup([picks("refund")])
+    said = [HumanMessage("Refund"), AIMessage("Which?"), HumanMessage("7"), AIMessage("$20?")]
+    run(s.agent, {"messages": [*said, HumanMessage("yes")]})
+    seen = [(m.type, m.text) for m in s.selector.calls[0].messages[1:]]
+    assert seen == [("human", "Refund\n\n7"), ("ai", "$20?"), ("human", "yes")]
+
+
+def test_a_change_of_tools_in_a_long_thread_fills_the_room_so_that_the_next_needs_none(run):
+    turns = [["lookup"], ["lookup"], ["refund"], ["weather"], ["email"]]
+    s = Setup([picks(*names) for names in turns], max_tools=3)
+    for text in ["Hello. " * 1000, "And?", "Refund it, for the weather", "Is it wet?", "Mail me"]:
+        run(s.agent, text)
+    assert [shown[1:] for shown in s.shown] == [
+        *[["lookup"]] * 2,
+        *[["lookup", "refund", "weather"]] * 2,
+        ["refund", "weather", "email"],
+    ]
+
+
 def test_context_is_bounded_but_the_latest_message_is_whole(run):
     history = [m for _ in range(200) for m in (HumanMessage("q" * 9000), AIMessage("a" * 9000))]
     latest = [{"type": "text", "text": "x" * 9000}, {"type": "image", "url": "data:,"}]

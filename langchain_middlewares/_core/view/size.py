@@ -1,6 +1,6 @@
 """The size of a whole request, corrected by the usage that the provider last reported."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,11 @@ def _schema(tool: Tool) -> SystemMessage:
     return _schemas.get(id(tool)) or _schemas.put(
         tool, SystemMessage(to_json(convert_to_openai_tool(tool)))
     )
+
+
+def count_tools(tools: Iterable[Tool]) -> int:
+    """Return the tokens in the schemas of `tools`."""
+    return count_messages(map(_schema, tools))
 
 
 class _Recounts:
