@@ -60,7 +60,7 @@ def text_of(message):
 
 
 class Provider:
-    """Its cache serves the longest run of whole tools and messages that a request has begun with."""
+    """Its cache serves the longest start of an earlier request, in whole tools and messages."""
 
     def __init__(self, totals):
         self._totals, self._prefixes = totals, set()
@@ -115,7 +115,9 @@ class Replay:
         @wrap_tool_call
         def recorded_results(request, handler):
             call = request.tool_call
-            return ToolMessage(self._results[call["id"]], tool_call_id=call["id"], name=call["name"])
+            return ToolMessage(
+                self._results[call["id"]], tool_call_id=call["id"], name=call["name"]
+            )
 
         agent = create_agent(
             self.model,

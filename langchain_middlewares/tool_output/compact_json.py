@@ -67,7 +67,7 @@ def _as_rows(items: list[Value]) -> str | None:
     objects = list(chain.from_iterable(groups)) if is_grouped else items
     columns = _columns(objects)
     header = _write_list(list(columns))
-    if not columns or len(header) * (len(objects) - 1) <= len('{"$columns":,"$groups":}'):
+    if not columns or len(header) * (len(objects) - 1) <= len('{"$columns":,"$rows":}'):
         return None
     rows = (_write_list(list(row)) for row in zip(*columns.values(), strict=True))
     if is_grouped:

@@ -41,7 +41,13 @@ from langchain_middlewares.tool_selector.question import (
     opening,
     valid_names,
 )
-from langchain_middlewares.tool_selector.selection import Selection, after, checksum, filled, in_order
+from langchain_middlewares.tool_selector.selection import (
+    Selection,
+    after,
+    checksum,
+    filled,
+    in_order,
+)
 from langchain_middlewares.tool_selector.shortlist import ranked
 
 DEFAULT_SYSTEM_PROMPT = (

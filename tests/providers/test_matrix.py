@@ -23,7 +23,7 @@ TURNS, ROUNDS = 3, 3
 @tool
 def read(page: int) -> str:
     """Read a page of the report."""
-    return f"Page {page}, by {EMAIL}. " + "배송이 늦었습니다. " * 30
+    return f"Page {page}, by {EMAIL}. " + "배송이 늦었습니다. " * 40
 
 
 @tool
@@ -58,6 +58,18 @@ CASES = {
         "The gist",
         rewrites=True,
     ),
+    "kept history": Case(
+        lambda side: [
+            ours.SummarizationMiddleware(
+                side, trigger=("messages", 9), keep=("messages", 3), keep_history=True
+            )
+        ],
+        "The gist",
+        rewrites=True,
+    ),
+    "tool output": Case(
+        lambda side: [ours.ToolOutputMiddleware(max_tokens=200)], "characters omitted", repeats=True
+    ),
     "clearing": Case(
         lambda side: [ours.ContextEditingMiddleware(edits=[ours.ClearToolUsesEdit(600, keep=1)])],
         "[cleared]",
@@ -84,6 +96,7 @@ CASES = {
             ours.ContextEditingMiddleware(edits=[ours.ClearToolUsesEdit(600, keep=1)]),
             ours.PIIMiddleware("email", strategy="pseudonymize"),
             ours.SummarizationMiddleware(side, trigger=("messages", 9), keep=("messages", 3)),
+            ours.ToolOutputMiddleware(max_tokens=200),
             ours.LoopDetectionMiddleware(repeats=2),
             ours.ToolCallLimitMiddleware(run_limit=2, exit_behavior="answer"),
             ours.BudgetMiddleware(run_tokens=10**6),

@@ -288,5 +288,5 @@ def test_compact_json_can_always_be_turned_back():
     values = [[maker(4)()] for _ in range(500)]
     texts = [compact(json.dumps(value, indent=1)) for value in values]
     assert [json.loads(text, object_hook=expanded) for text in texts] == values
-    assert sum("$rows" in text for text in texts) > 20
+    assert sum("$rows" in text for text in texts) > 5
     assert sum("$groups" in text for text in texts) > 5

@@ -11,12 +11,10 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from langchain_middlewares import AgentMiddleware
-from langchain_middlewares._core.boundary.guards import PrivacyGuard
+from langchain_middlewares import AgentMiddleware, PIIMiddleware
 from langchain_middlewares._core.failures import GuardError
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.tool_names import all_tools
-from langchain_middlewares.pii.content import in_data
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.tool_selector import LLMToolSelectorMiddleware
 from tests.providers.scripts import Fault
@@ -373,13 +371,10 @@ def test_with_no_user_message_all_tools_are_shown(run):
 
 
 def test_the_selector_reads_concealed_text_wherever_the_guard_stands(run):
-    class Guard(PrivacyGuard, StackMember):
-        def _conceal(self, state, messages):
-            return in_data(messages, lambda text: text.replace("SECRET", "[X]"))
-
-    s = Setup([picks(), picks()], [tool_call(MORE, need="mail SECRET"), "done"], inner=[Guard()])
+    guard = PIIMiddleware("code", detector="SECRET", apply_to_output=True)
+    s = Setup([picks(), picks()], [tool_call(MORE, need="mail SECRET"), "done"], inner=[guard])
     run(s.agent, "I am SECRET")
-    assert [call.text.count("[X]") for call in s.selector.calls] == [1, 2]
+    assert [call.text.count("[REDACTED_CODE]") for call in s.selector.calls] == [1, 2]
 
 
 def test_the_agents_model_selects_by_default_and_outside_the_stream(run):
@@ -426,7 +421,7 @@ def test_overrides_take_effect(run):
     s = Setup([picks()], kind=Terse)
     run(s.agent, "hi")
     assert "- refund: REFUND" in s.selector.calls[0].text
-    assert s.selector.calls[0].text.endswith("The billing page is open.\nhi")
+    assert s.selector.calls[0].text.endswith("The billing page is open.\n\nhi")
 
 
 def test_any_answer_gives_an_ordered_subset_within_the_limit(run):
