@@ -13,6 +13,7 @@ from langchain_middlewares._core.record.content import CALL_BLOCKS
 from langchain_middlewares._core.record.stopping import STOPPED_BY
 from langchain_middlewares._core.tool_names import names_option
 from langchain_middlewares._core.view.context import EDITED, LOW_WATER, PLAN, edited
+from langchain_middlewares._core.view.growing import folded
 
 _NO_ARGUMENTS = {"input": {}, "args": {}, "arguments": "{}", "partial_json": "{}"}
 
@@ -109,6 +110,30 @@ def _uses(messages: list[AnyMessage]) -> Iterator[_Use]:
             calls, call_at = {call["id"]: call for call in message.tool_calls}, position
         elif isinstance(message, ToolMessage) and message.tool_call_id in calls:
             yield _Use(calls[message.tool_call_id], message, call_at, position)
+
+
+def unclearable(edit: ClearToolUsesEdit, messages: list[AnyMessage]) -> list[AnyMessage]:
+    """Return the messages that `edit` is sure to leave as they are, reading only the new ones."""
+    return folded(messages, _Unclearable(edit.clear_tool_inputs, []), _add_unclearable).messages
+
+
+class _Unclearable(NamedTuple):
+    clears_inputs: bool
+    messages: list[AnyMessage]
+
+
+def _add_unclearable(earlier: _Unclearable, messages: list[AnyMessage]) -> _Unclearable:
+    kept = list(earlier.messages)
+    for message in messages:
+        if message.type == "tool":
+            may_change = not is_cleared(message)
+        elif message.type == "ai" and earlier.clears_inputs:
+            may_change = len(cleared_inputs(message)) < len(message.tool_calls)
+        else:
+            may_change = False
+        if not may_change:
+            kept.append(message)
+    return _Unclearable(earlier.clears_inputs, kept)
 
 
 def is_cleared(message: BaseMessage) -> bool:

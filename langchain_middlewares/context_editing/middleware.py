@@ -14,7 +14,7 @@ from langchain_core.messages import AnyMessage
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.hooks.io import IO
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_choice
 from langchain_middlewares._core.providers.errors import is_overflow
 from langchain_middlewares._core.providers.windows import window_of
@@ -33,7 +33,7 @@ from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares._core.view.size import RequestSize, note_uncleared
 from langchain_middlewares.base import ModelHandler
 from langchain_middlewares.context_editing.batches import Batch, new_batches, pruned, replayed
-from langchain_middlewares.context_editing.clearing import ClearToolUsesEdit
+from langchain_middlewares.context_editing.clearing import ClearToolUsesEdit, unclearable
 
 _KEY = "cleared_tool_results"
 
@@ -112,13 +112,16 @@ class ContextEditingMiddleware(ContextEditor):
         request = with_valid_history(request)
         messages = await with_shaped_results(request.messages, io)
         request = request.override(messages=replayed(self._batches(request.state), messages))
-        counts_locally = not self.token_counter and self.token_count_method == "approximate"
         for edit in self.edits_for(request):
             if not isinstance(edit, ClearToolUsesEdit) or _overrides_apply(edit):
                 request = await io.offload(partial(self._apply_custom, edit, request))
-            elif not counts_locally or RequestSize(request).bound() > edit.trigger:
+            elif not self._counts_locally or RequestSize(request).bound() > edit.trigger:
                 request = await io.offload(partial(self._clear, edit, request, urgent))
         return request
+
+    @property
+    def _counts_locally(self) -> bool:
+        return not self.token_counter and self.token_count_method == "approximate"
 
     def _new_batches(self) -> list[Batch]:
         return current_step().note(list[Batch], self)
@@ -140,17 +143,23 @@ class ContextEditingMiddleware(ContextEditor):
     def _clear(
         self, edit: ClearToolUsesEdit, request: ModelRequest[Any], urgent: bool
     ) -> ModelRequest[Any]:
-        count, messages = self._counter(request), list(request.messages)
-        edit.apply(messages, count_tokens=count)
-        if not (batches := new_batches(request, messages)):
+        count = self._counter(request)
+        window = window_of(request.model) or math.inf
+        may_wait = bool(self._batches(request.state)) and not urgent
+
+        def is_too_little(left: list[AnyMessage]) -> bool:
+            before = count(request.messages)
+            pays = is_worthwhile(before, count(left), edit.trigger, CROWDED * window)
+            return before <= window and not pays
+
+        # A long thread may stay above the trigger for good. This spares it a search at each step.
+        if may_wait and self._counts_locally and is_too_little(unclearable(edit, request.messages)):
             return request
-        if self._batches(request.state) and not urgent:
-            before, after = count(request.messages), count(messages)
-            window = window_of(request.model) or math.inf
-            if before <= window and not is_worthwhile(
-                before, after, edit.trigger, CROWDED * window
-            ):
-                return request
+        messages = list(request.messages)
+        edit.apply(messages, count_tokens=count)
+        batches = [] if messages == request.messages else new_batches(request, messages)
+        if not batches or (may_wait and is_too_little(messages)):
+            return request
         return self._remember(batches, request, request.messages)
 
     def _apply_custom(self, edit: ContextEdit, request: ModelRequest[Any]) -> ModelRequest[Any]:
@@ -164,7 +173,8 @@ class ContextEditingMiddleware(ContextEditor):
                 messages[position] = original
             elif original:
                 messages[position] = _without_artifact(edited(message, {}))
-        if batches := new_batches(request, messages):
+        batches = new_batches(request, messages)
+        if batches:
             request = self._remember(batches, request, messages)
         else:
             request = request.override(messages=messages)
@@ -179,7 +189,7 @@ class ContextEditingMiddleware(ContextEditor):
         state = request.state
         self._new_batches()[:] = pruned(self._batches(state), state["messages"]) + batches
         note_uncleared(request)
-        record(self.name, "cleared", results=sum(len(batch["ids"]) for batch in batches))
+        emit(self.name, "cleared", results=sum(len(batch["ids"]) for batch in batches))
         return request.override(messages=replayed(batches, messages))
 
 

@@ -60,12 +60,13 @@ def test_every_order_keeps_the_task_the_plan_and_a_steady_prefix(run, order):
 
 
 def test_a_thousand_steps_in_an_8k_window_keep_the_task_and_the_plan(run):
-    model, writer = provider([WRITE, *reads(999, 150)], 8000), summarizer(8000)
+    steps = 299 if run.is_async else 999  # Both share one body, and a thousand steps are slow.
+    model, writer = provider([WRITE, *reads(steps, 150)], 8000), summarizer(8000)
     result = run(create_agent(model, [read], middleware=trio(writer, 5000)), TASK)
-    assert len(model.calls) == 1001 and result["todos"] == PLAN
+    assert len(model.calls) == steps + 2 and result["todos"] == PLAN
     assert all(call.messages[1].text == TASK for call in model.calls)
     assert all("보고서 읽기" in call.text for call in model.calls[1:])
-    assert len(marks(read_by(writer) + str(result))) == 999
+    assert len(marks(read_by(writer) + str(result))) == steps
 
 
 def random_history(rng):

@@ -345,3 +345,17 @@ class TestRecall:
         model = provider([tool_call("recall_tool_result", **args)])
         answer = tool_results(run(agent_with(model, recall_tool=True), history(1)))[-1]
         assert answer.status == "error" and words in answer.text
+
+
+def test_a_thread_that_stays_above_the_trigger_is_not_searched_at_each_step(run):
+    class Counting(ClearToolUsesEdit):
+        def should_clear(self, call, result):
+            asked.append(result.id)
+            return True
+
+    asked = []
+    old = [message for page in range(200) for message in tool_round(page, tokens=20)]
+    model = provider(reads(8, 20, start=200))
+    editing = ContextEditingMiddleware(edits=[Counting(500, keep=1)])
+    run(create_agent(model, [read], middleware=[editing]), {"messages": [TASK, *old]})
+    assert len(asked) == 199 and model.calls[-1].text.count("[cleared]") == 199

@@ -40,14 +40,15 @@ def count_tools(tools: Iterable[Tool]) -> int:
     return count_messages(map(_schema, tools))
 
 
-class _Recounts:
-    """An exact count tightens each message's bound, so the bounds are then added up afresh."""
+class _Counted(Memo[int]):
+    """The messages that this `invoke` has counted exactly."""
 
     times = 0
+    """An exact count tightens a message's bound, so the bounds are then added up afresh."""
 
 
-def _recounts() -> _Recounts:
-    return current_step().invocation.note(_Recounts)
+def _counted() -> _Counted:
+    return current_step().invocation.note(_Counted)
 
 
 def _add_bounds(earlier: tuple[int, int], messages: list[AnyMessage]) -> tuple[int, int]:
@@ -77,7 +78,7 @@ class RequestSize:
     def bound(self) -> int:
         """Return a quick upper bound on what the request weighs, with no tokenizer."""
         local = bound_messages([*self._tools, *self._prompt])
-        local += folded(self._messages, (_recounts().times, 0), _add_bounds)[1]
+        local += folded(self._messages, (_counted().times, 0), _add_bounds)[1]
         if not self._reported:
             return local
         return max(local, self._reported + _MAX_SCALE * bound_messages(self._history[self._sent :]))
@@ -107,7 +108,7 @@ class RequestSize:
 
     @cached_property
     def _tool_tokens(self) -> int:
-        offered = count_messages(self._tools)
+        offered = sum(self._sizes[id(schema)] for schema in self._tools)
         if self._all_tools or not self._reported:
             return offered
         left = self._reported - self._without_tools(self._history[: self._sent])
@@ -115,8 +116,12 @@ class RequestSize:
 
     @cached_property
     def _sizes(self) -> dict[int, int]:
-        _recounts().times += 1
-        return {id(m): count_message(m) for m in (*self._prompt, *self._messages)}
+        counted = _counted()
+        counted.times += 1
+        for message in (*self._tools, *self._prompt, *self._messages):
+            if id(message) not in counted:
+                counted.put(message, count_message(message))
+        return counted
 
     def _without_tools(self, messages: Sequence[BaseMessage]) -> int:
         known = self._sizes.get

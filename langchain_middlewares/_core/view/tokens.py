@@ -10,7 +10,7 @@ from functools import cache
 
 from langchain_core.messages import BaseMessage
 
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.memo import Memo
 from langchain_middlewares._core.record.content import parts
 
@@ -63,7 +63,7 @@ class Vocabulary:
             warned, self._warned = self._warned, True
         if not warned:
             event = "no tiktoken vocabulary, so counts are estimates (see TIKTOKEN_CACHE_DIR)"
-            record("tokens", event, logging.WARNING, cause=cause)
+            emit("tokens", event, logging.WARNING, cause=cause)
 
 
 vocabulary = Vocabulary()
