@@ -1,10 +1,13 @@
 """Send the events of a run to a callback, to its stream and to OpenTelemetry."""
 
+import importlib
 import inspect
 import logging
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from functools import cache, partial
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, cast
 
 from langchain_middlewares._core.log import Event, Sink, logger
 from langchain_middlewares._core.stack import StackMember
@@ -60,19 +63,22 @@ class EventsMiddleware(StackMember, Sink):
                 logger.exception("%s: a sink failed on the event %r", self.name, event.name)
 
 
+@cache
+def _logs_api() -> ModuleType:
+    # LangGraph's server requires OpenTelemetry 1.45, where the module still has its old name.
+    for name in ("opentelemetry.logs", "opentelemetry._logs"):
+        with suppress(ImportError):
+            return importlib.import_module(name)
+    raise ImportError("Install langchain-middlewares[opentelemetry] to export.")
+
+
 def _telemetry_logger(provider: bool | LoggerProvider) -> Logger:
-    try:
-        from opentelemetry.logs import get_logger_provider
-    except ImportError as error:
-        raise ImportError("Install langchain-middlewares[opentelemetry] to export.") from error
     if isinstance(provider, bool):
-        provider = get_logger_provider()
+        provider = cast("LoggerProvider", _logs_api().get_logger_provider())
     return provider.get_logger(logger.name)
 
 
 def _export(telemetry: Logger, event: Event) -> None:
-    from opentelemetry.logs import SeverityNumber
-
     attributes: dict[str, Any] = {
         "gen_ai.conversation.id": event.thread_id,
         "gen_ai.tool.call.id": event.tool_call_id,
@@ -86,7 +92,7 @@ def _export(telemetry: Logger, event: Event) -> None:
     telemetry.emit(
         event_name=f"{logger.name}.{event.name.replace(' ', '_')}",
         timestamp=round(event.time.timestamp() * 1e9),
-        severity_number=SeverityNumber(severity),
+        severity_number=_logs_api().SeverityNumber(severity),
         body=f"{event.middleware}: {event.name}",
         attributes={key: value for key, value in attributes.items() if value is not None},
     )

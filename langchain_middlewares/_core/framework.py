@@ -121,10 +121,11 @@ class Task:
         notes: dict[str, Any] = vars(self._loop()).setdefault("middleware_notes", {})
         return notes
 
-    @property
-    def has_checkpointer(self) -> bool:
-        """Whether a pause here can be resumed."""
-        return cast("Any", self._loop()).checkpointer is not None
+    def can_pause(self, outer: Task) -> bool:
+        """Whether an interrupt here pauses the run of `outer`, and could be resumed with it."""
+        own, other = cast("Any", self._loop()), cast("Any", outer._loop())
+        is_saved = own.checkpointer is not None or other.checkpointer is None
+        return is_saved and _outermost(own) is _outermost(other)
 
     @property
     def run_id(self) -> str | None:
@@ -245,12 +246,6 @@ class Pauses:
         return []
 
     @property
-    def is_resumed(self) -> bool:
-        """Whether the caller has brought an answer. A sub-agent cannot tell, and assumes so."""
-        given = self._loop.input
-        return bool(self._loop.is_nested) or (isinstance(given, Command) and bool(given.resume))
-
-    @property
     def has_stray_answer(self) -> bool:
         """Whether the run starts with an answer but no question, as after `update_state`."""
         loop = self._loop
@@ -268,13 +263,25 @@ class Pauses:
         at_resume = seen.get("__interrupt__", {}).get(trigger)
         return None not in (at_reply, at_resume) and at_resume >= at_reply
 
-    def ask(self, question: str, payload: Any, accepted: Any, *, is_resumed: bool) -> Any:
+    def drop_old_answer(self) -> None:
+        """Forget an answer without an id that an earlier run brought.
+
+        It stays on the parent's checkpoint, where a sub-agent's next question would take it.
+        """
+        given = _outermost(self._loop).input
+        is_answering = isinstance(given, Command) and given.resume is not None
+        by_id = self._loop.config["configurable"].get("__pregel_resume_map")
+        if by_id or not is_answering:
+            self._task._read.args[0].get_null_resume(True)
+
+    def ask(self, question: str, payload: Any, accepted: Any) -> Any:
         """Interrupt under an id made from `question`, so that no other question takes its answer.
 
         `interrupt` matches answers by position. This one takes no position, and keeps no answer.
         """
         own_id, adapter = self._id_of(question), TypeAdapter(accepted)
-        if is_resumed and self.has_asked(question):
+        if self.has_asked(question):
+            self.drop_old_answer()
             by_id = self._loop.config["configurable"].get("__pregel_resume_map")
             scratchpad = self._task._read.args[0]
             answer = by_id.get(own_id) if by_id else scratchpad.get_null_resume(True)
@@ -288,6 +295,12 @@ class Pauses:
 
     def _id_of(self, question: str) -> str:
         return _OWN_ID + hashlib.sha256(f"{self._task.id}{question}".encode()).hexdigest()[:24]
+
+
+def _outermost(loop: Any) -> Any:
+    while loop.is_nested:
+        loop = loop.config["configurable"]["__pregel_call"].keywords["schedule_task"].__self__
+    return loop
 
 
 def is_from_ask(pause: Interrupt) -> bool:

@@ -8,6 +8,7 @@ from langgraph.config import get_config
 from langgraph.runtime import Runtime
 
 from langchain_middlewares._core.boundary.approvals import EDITS_KEY, PENDING_KEY
+from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import for_record, reveal
 from langchain_middlewares._core.framework import Pauses, SharedNotes, Task
 from langchain_middlewares._core.record import history
@@ -42,6 +43,7 @@ async def review_reply(
     reviewed = _to_review(gate, state, runtime, listed) if listed else []
     if not reviewed:
         return {PENDING_KEY: left} if pending else None
+    _ = current_step().state  # Checks the context for every limit, before a decision is taken.
     for call, review in reviewed:
         review.args_schema = review.args_schema or schemas.get(call["name"])
         review.check_rename = partial(_check_rename, gate, pending.get("tools"))

@@ -113,9 +113,7 @@ class _NestedCall:
             if review is None:
                 with passing(gate, call, is_approved=False):
                     return await run(call)
-            outermost = self._step.chain()[-1].task or task
-            ask = partial(pauses.ask, question, is_resumed=Pauses(outermost).is_resumed)
-            decision = review.ask(gate.interrupt_mode, ask)
+            decision = review.ask(gate.interrupt_mode, partial(pauses.ask, question))
         attempt = await claim(notes, name, decision)
         if attempt.is_first:
             gate._report(call, decision)
@@ -136,7 +134,7 @@ class _NestedCall:
         assert self._step.task is not None
         if config is not None and Task.notes(config) is not None:
             task = Task(config)
-            if task.has_checkpointer or not self._step.task.has_checkpointer:
+            if task.can_pause(self._step.task):
                 return task
         raise self._refuse(
             f"'{self._call['name']}' needs approval, and cannot pause here. Pass its caller the "

@@ -15,6 +15,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Interrupt, interrupt
 from pydantic import AfterValidator, WithJsonSchema
 
+from langchain_middlewares._core.framework import Pauses, Task
 from langchain_middlewares._core.step import State
 from langchain_middlewares.human_in_the_loop.arguments import schema_problems, tool_problems
 
@@ -25,6 +26,7 @@ type Pause = Callable[[Any, Any], Any]
 
 
 def _interrupt(payload: Any, accepted: Any) -> Any:
+    Pauses(Task(get_config())).drop_old_answer()
     return interrupt(payload, response_schema=accepted)
 
 

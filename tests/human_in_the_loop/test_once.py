@@ -8,7 +8,12 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from langchain_middlewares import EventsMiddleware, HumanInTheLoopMiddleware, ToolRetryMiddleware
+from langchain_middlewares import (
+    EventsMiddleware,
+    HumanInTheLoopMiddleware,
+    ModelCallLimitMiddleware,
+    ToolRetryMiddleware,
+)
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.human_in_the_loop.support import REFUND, answer, asked, calling, edit, gate, said
 from tests.support import on_thread
@@ -121,6 +126,15 @@ def test_a_late_click_does_not_approve_the_next_call(run, shop, mode):
     assert shop.ran == [("refund", 50)]
 
 
+def test_a_second_click_that_names_the_checkpoint_runs_nothing(run, shop, mode):
+    agent = shop.agent(calling(REFUND), gate(mode))
+    approval = answer(run(agent, "go"))
+    paused_at = agent.get_state(on_thread()).config
+    for _ in range(2):
+        run(agent, approval, config=paused_at)
+    assert shop.ran == [("refund", 50)]
+
+
 def test_the_same_call_in_a_later_turn_is_a_new_one(run, shop, mode):
     agent = shop.agent(calling({**REFUND, "id": "call_0"}), gate(mode))
     for _ in range(2):
@@ -197,6 +211,18 @@ def test_a_resume_without_the_context_of_a_rule_runs_nothing(run, shop, mode, ru
         run(agent, approval)
     assert shop.ran == []
     assert said(run(agent, approval, context=CLERK)) == "refunded 50"
+
+
+def test_a_resume_without_the_context_of_a_limit_leaves_the_review_open(run, shop, mode):
+    events = []
+    limit = ModelCallLimitMiddleware(run_limit=lambda context: len(context["role"]))
+    agent = shop.agent(calling(REFUND), gate(mode), limit, EventsMiddleware(events.append))
+    paused = run(agent, "go", context=CLERK)
+    with pytest.raises(ValueError, match="Pass context="):
+        run(agent, answer(paused))
+    assert (shop.ran, events) == ([], [])
+    assert list(agent.get_state(on_thread()).interrupts) == paused["__interrupt__"]
+    assert "rejected" in said(run(agent, answer(paused, "reject"), context=CLERK))
 
 
 def test_a_context_that_no_rule_reads_may_be_left_out(run, shop, mode):

@@ -7,6 +7,7 @@ from langchain.agents import middleware as builtin
 from langchain.tools import ToolRuntime
 from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from langchain_middlewares import (
@@ -27,6 +28,7 @@ from tests.human_in_the_loop.support import (
     resume,
     said,
 )
+from tests.support import decide, node_hook, on_thread
 
 DELEGATE = tool_call("delegate")
 
@@ -182,6 +184,56 @@ def test_a_tool_that_calls_a_gated_tool_from_code(run, shop, decision):
 def test_a_sub_agent_that_cannot_pause_is_refused(run, shop):
     assert "cannot pause here" in said(run(office(shop, gate(), checkpointer=False), "go"))
     assert shop.ran == []
+
+
+def test_a_sub_agent_on_a_thread_of_its_own_is_refused(run, shop):
+    clerk = shop.agent(calling(REFUND))
+
+    @tool
+    def delegate() -> str:
+        """Ask a clerk."""
+        return clerk.invoke({"messages": "go"}, on_thread("other"))["messages"][-1].text
+
+    agent = shop.agent(calling(DELEGATE), gate(), tools=[delegate])
+    assert "cannot pause here" in said(run(agent, "go"))
+    assert shop.ran == []
+
+
+@pytest.mark.parametrize("is_inner", [False, True])
+def test_an_old_answer_without_an_id_does_not_approve_the_next_call(run, shop, is_inner):
+    outer, inner = ([], [gate()]) if is_inner else ([gate()], [])
+    clerk = create_agent(ScriptedModel([REFUND, REFUND]), shop.tools, middleware=inner)
+    agent = create_agent(calling(DELEGATE), [as_tool(clerk)], middleware=outer)
+    graph = StateGraph(MessagesState).add_node("agent", agent).set_entry_point("agent")
+    graph = graph.compile(InMemorySaver())
+    run(graph, "go")
+    run(graph, decide("approve"))
+    assert asked(run(graph, None))
+    assert shop.ran == [("refund", 50)]
+
+
+def test_an_approved_sub_agent_still_asks_for_its_own_calls(run, shop, mode):
+    agent = office(shop, gate(mode, refund=True, delegate=True))
+    second = run(agent, answer(run(agent, "go")))
+    assert asked(second) == [("refund", {"amount": 50})]
+    assert said(run(agent, answer(second))) == "refunded 50"
+
+
+def test_an_approval_covers_one_of_two_sub_agents_with_the_same_call(run, shop):
+    clerk = create_agent(calling({**REFUND, "id": "call_0"}), shop.tools)
+    agent = shop.agent(calling(DELEGATE, DELEGATE), gate(), tools=[as_tool(clerk)])
+    first, _ = run(agent, "go")["__interrupt__"]
+    run(agent, answer(run(agent, answer({"__interrupt__": [first]})), "reject"))
+    assert shop.ran == [("refund", 50)]
+
+
+def test_a_hook_that_calls_a_gated_tool_pauses(run, shop):
+    def pay(state):
+        shop.tools[1].invoke({"amount": 1})
+
+    agent = shop.agent(ScriptedModel(["hi"]), node_hook("before_model", pay), gate())
+    assert said(run(agent, answer(run(agent, "go")))) == "hi"
+    assert shop.ran == [("refund", 1)]
 
 
 def deep_agent(shop, call, middleware, **options):
