@@ -125,7 +125,7 @@ class Task:
         """Whether an interrupt here pauses the run of `outer`, and could be resumed with it."""
         own, other = cast("Any", self._loop()), cast("Any", outer._loop())
         is_saved = own.checkpointer is not None or other.checkpointer is None
-        return is_saved and _outermost(own) is _outermost(other)
+        return is_saved and other in _enclosing(own)
 
     @property
     def run_id(self) -> str | None:
@@ -268,8 +268,8 @@ class Pauses:
 
         It stays on the parent's checkpoint, where a sub-agent's next question would take it.
         """
-        given = _outermost(self._loop).input
-        is_answering = isinstance(given, Command) and given.resume is not None
+        inputs = [loop.input for loop in _enclosing(self._loop)]
+        is_answering = any(isinstance(i, Command) and i.resume is not None for i in inputs)
         by_id = self._loop.config["configurable"].get("__pregel_resume_map")
         if by_id or not is_answering:
             self._task._read.args[0].get_null_resume(True)
@@ -297,10 +297,12 @@ class Pauses:
         return _OWN_ID + hashlib.sha256(f"{self._task.id}{question}".encode()).hexdigest()[:24]
 
 
-def _outermost(loop: Any) -> Any:
+def _enclosing(loop: Any) -> Iterator[Any]:
+    """Yield a graph's running loop, and then those of the graphs that it runs inside."""
+    yield loop
     while loop.is_nested:
         loop = loop.config["configurable"]["__pregel_call"].keywords["schedule_task"].__self__
-    return loop
+        yield loop
 
 
 def is_from_ask(pause: Interrupt) -> bool:

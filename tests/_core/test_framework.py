@@ -2,14 +2,18 @@
 
 import asyncio
 import inspect
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from unittest.mock import MagicMock
 
 import pytest
+from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain.agents import middleware as builtin
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 from langgraph.config import get_config
+from langgraph.types import Command
 from langsmith import Client, get_current_run_tree, tracing_context
 from pydantic import create_model
 
@@ -187,3 +191,90 @@ def test_a_function_gives_each_run_its_handler(run, shop):
         return [type(handler).__name__ for handler in config["callbacks"].handlers]
 
     assert probed(run, shop, probe)[0] == [["_StepEnder"]]
+
+
+def test_a_task_asks_under_an_id_of_its_own_and_knows_what_it_asked(run, shop):
+    def probe(config, _):
+        pauses = framework.Pauses(Task(config))
+        return [pause.value for pause in pauses.shown], pauses.ask("age", "How old?", int)
+
+    found, agent = probed(run, shop, probe)
+    [pause] = agent.get_state(on_thread()).interrupts
+    assert framework.is_from_ask(pause)
+    run(agent, Command(resume={pause.id: "7"}))
+    assert found == [(["How old?"], 7)]
+
+
+def test_a_task_knows_whether_its_round_was_resumed(run, shop):
+    def probe(config, _):
+        return framework.Pauses(Task(config)).is_round_resumed
+
+    gate = builtin.HumanInTheLoopMiddleware({"refund": True})
+    script = [tool_call("refund", amount=1), tool_call("lookup", order=1), "done"]
+    found, agent = probed(run, shop, probe, gate, script=script, hook="wrap_tool_call")
+    run(agent, decide("approve"))
+    assert found == [True, False]
+
+
+def test_a_task_knows_of_an_answer_whose_question_is_gone(run, shop):
+    def probe(config, _):
+        return framework.Pauses(Task(config)).has_stray_answer
+
+    gate = builtin.HumanInTheLoopMiddleware({"refund": True}, interrupt_mode="per_call")
+    script = [tool_call("refund", amount=1), "done"]
+    found, agent = probed(run, shop, probe, gate, script=script, hook="wrap_tool_call")
+    agent.update_state(on_thread(), {"messages": []})
+    run(agent, Command(resume={"type": "reject"}))
+    assert found == [False, True]
+
+
+def test_the_first_shared_note_is_final_and_stays_out_of_state(run, shop):
+    read = []
+
+    class Spy(AgentMiddleware):
+        async def around_model(self, request, handler, io):
+            notes = framework.SharedNotes(Task(get_config()), io.is_async)
+            read.append(await notes.read())
+            await notes.add("key", "first")
+            await notes.add("key", "second")
+            read.append(await notes.read())
+            return await handler(request)
+
+    assert list(run(shop.agent(ScriptedModel(["hi"]), Spy()), "go")) == ["messages"]
+    assert read == [{}, {"key": "first"}]
+
+
+def test_a_starting_tool_is_replaced_from_its_callback(run, shop):
+    class Replaces(BaseCallbackHandler):
+        run_inline = raise_error = True
+
+        def on_tool_start(self, serialized, input_str, **details):
+            starting = framework.StartingTool.find("refund")
+            assert starting.input == {"amount": 1}
+            starting.replace(lambda is_async: asyncio.sleep(0, "other") if is_async else "other")
+
+    agent = shop.agent(ScriptedModel([tool_call("refund", amount=1), "done"]))
+    result = run(agent, "go", config={"callbacks": [Replaces()]})
+    assert (result["messages"][2].text, shop.ran) == ("other", [])
+
+
+def test_a_name_that_deepagents_reads_shows_its_defaults():
+    seen = []
+
+    class Spy(builtin.AgentMiddleware):
+        @property
+        def name(self):
+            seen.extend(default.name for default in framework.deepagents_defaults())
+            return "Spy"
+
+    create_deep_agent(ScriptedModel([]), middleware=[Spy()], interrupt_on={"ls": True})
+    assert "HumanInTheLoopMiddleware" in seen
+
+
+def test_a_full_pool_gets_a_spare_worker():
+    def wait_for_the_same_pool():
+        with framework.spare_worker():
+            return pool.submit(str, 1).result(timeout=30)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(wait_for_the_same_pool).result() == "1"

@@ -39,7 +39,8 @@ class Worker:
             return asyncio.run(self._arun(value, on_step))
         kind = PostgresSaver if self._is_postgres else SqliteSaver
         with kind.from_conn_string(self.database) as saver:
-            saver.setup()
+            if value == "go":
+                saver.setup()
             agent = self._agent(saver, on_step)
             return agent.invoke(*arguments(value, str(self.ledger)), durability=self.durability)
 
@@ -65,7 +66,8 @@ class Worker:
     async def _arun(self, value, on_step):
         kind = AsyncPostgresSaver if self._is_postgres else AsyncSqliteSaver
         async with kind.from_conn_string(self.database) as saver:
-            await saver.setup()
+            if value == "go":
+                await saver.setup()
             given = arguments(value, str(self.ledger))
             return await self._agent(saver, on_step).ainvoke(*given, durability=self.durability)
 
