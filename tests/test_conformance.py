@@ -34,6 +34,7 @@ TestBudgetSpent = suite(lambda: lm.BudgetMiddleware(run_tokens=100), ends_runs=T
 TestContextEditing = suite(
     lambda: lm.ContextEditingMiddleware(edits=[lm.ClearToolUsesEdit(trigger=50, keep=1)])
 )
+TestEvents = suite(lambda: lm.EventsMiddleware(stream=True))
 TestFileSearch = suite(
     lambda: lm.FilesystemFileSearchMiddleware(root_path=str(HERE)),
     tool_calls=[tool_call("glob_search", pattern="*.py"), tool_call("grep_search", pattern="COIN")],

@@ -85,6 +85,7 @@ class Compactor:
     async def _summarize(self, units: list[Unit], handler: ModelHandler | None) -> None:
         compaction = self.planner.compaction
         shown, whole = joined(units), self._whole(units)
+        emit(self.name, "summarizing", messages=len(whole))
         text = None
         try:
             # A cleared result is no longer in what the provider has cached.

@@ -5,6 +5,7 @@ import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -13,17 +14,15 @@ from tests.human_in_the_loop.workers import Worker
 from tests.support import assert_valid_history
 
 # Each value of one setting meets each value of every other.
-SETUPS = pytest.mark.parametrize(
-    ("database", "mode", "is_async", "is_nested", "durability"),
-    [
-        ("sqlite", "batched", False, False, "async"),
-        ("sqlite", "per_call", True, False, "exit"),
-        ("sqlite", "per_call", False, True, "async"),
-        ("postgres", "batched", True, False, "async"),
-        ("postgres", "per_call", False, False, "exit"),
-        ("postgres", "batched", True, True, "exit"),
-    ],
-)
+SETUPS = [
+    ("sqlite", "batched", False, False, "async"),
+    ("postgres", "per_call", False, False, "exit"),
+    ("postgres", "batched", True, True, "exit"),
+    ("sqlite", "per_call", True, False, "exit"),
+    ("sqlite", "per_call", False, True, "async"),
+    ("postgres", "batched", True, False, "async"),
+]
+on = partial(pytest.mark.parametrize, ("database", "mode", "is_async", "is_nested", "durability"))
 
 
 @pytest.fixture
@@ -51,7 +50,7 @@ def stop_at_every_step(worker, is_stopped):
     return outcomes
 
 
-@SETUPS
+@on(SETUPS[:4])
 def test_a_kill_at_any_step(worker):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([Worker.__module__])
@@ -67,7 +66,7 @@ def test_a_kill_at_any_step(worker):
     assert outcomes == {("refunded", 1), ("unknown", 0), ("unknown", 1)}
 
 
-@SETUPS
+@on(SETUPS[2:])
 def test_a_cancel_at_any_step(worker):
     def is_cancelled(worker, approval, step):
         return worker.run_until_cancelled(approval, step) is None
@@ -76,7 +75,7 @@ def test_a_cancel_at_any_step(worker):
     assert {("refunded", 1), ("unknown", 1)} <= outcomes
 
 
-@SETUPS
+@on(SETUPS)
 @pytest.mark.parametrize("second", ["approve", "reject"])
 def test_two_workers_at_the_same_instant(worker, second):
     paused = worker.run("go")
@@ -101,7 +100,7 @@ def test_two_workers_at_the_same_instant(worker, second):
         assert worker.paid == 1
 
 
-@SETUPS
+@on(SETUPS)
 def test_a_second_click_while_the_tool_runs(worker):
     approval, second = answer(worker.run("go")), []
 

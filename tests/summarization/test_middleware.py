@@ -83,7 +83,7 @@ def test_one_long_turn_gets_a_real_summary_and_keeps_its_request(run, caplog):
     assert summary.additional_kwargs == {"lc_source": "summarization"}
     assert len(marks(read_by(writer)) | marks(str(rest))) == 45
     assert model.calls[-1].messages == result["messages"][:-1]
-    assert (prefix_rewrites(model), events(caplog)) == (1, ["summarized"])
+    assert (prefix_rewrites(model), events(caplog)) == (1, ["summarizing", "summarized"])
 
 
 def test_a_second_summary_builds_on_the_first_and_replaces_it(run):
