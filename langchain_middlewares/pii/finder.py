@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sized
+from functools import partial
 from itertools import islice
 
 from langchain.agents.middleware import PIIMatch
@@ -48,13 +49,14 @@ class Finder:
     """Tool calls that run side by side share it. `digests` is what `Memory` stores."""
 
     def __init__(self, key: bytes, digests: dict[str, str], *, inside_ids: bool) -> None:
-        self._key, self._inside_ids = key, inside_ids
+        self._inside_ids = inside_ids
         self.digests = digests
         self.memory = Memory(key, digests)
+        self._learnt: set[tuple[str, str]] = set()
         self.version = hash((key, inside_ids)) + sum(map(hash, digests))
         """The same for the same memory, in whatever order it was learnt."""
-        self.lessons: list[Memory] = []
-        """One for each time that the memory grew, to ask whether earlier texts are affected."""
+        self.lessons: list[set[str]] = []
+        """The outlines learnt each time that the memory grew. Earlier texts may hold them."""
         self.lock = threading.RLock()
 
     def detect(self, policy: Policy, text: str, label: str) -> list[PIIMatch]:
@@ -65,17 +67,17 @@ class Finder:
         """Return the values that the thread has seen before."""
         if not self.digests:
             return []
-        version, memory = self.version, self.memory
-        return _cached(version, text, lambda: memory.find(text, inside_ids=self._inside_ids))
+        find = partial(self.memory.find, text, inside_ids=self._inside_ids)
+        return _cached(self.version, text, find)
 
     def learn(self, matches: Iterable[PIIMatch]) -> None:
         """Remember what a detector found."""
         with self.lock:
+            new = [m for m in matches if (m["type"], m["value"]) not in self._learnt]
+            self._learnt.update((match["type"], match["value"]) for match in new)
             known = len(self.digests)
-            lesson = Memory(self._key, {}, self.digests)
-            lesson.learn(matches)
-            if len(self.digests) > known:
-                self.memory = Memory(self._key, self.digests)
+            lesson = self.memory.learn(new)
+            if lesson:
                 self.version += sum(map(hash, newest(self.digests, known)))
                 self.lessons.append(lesson)
 

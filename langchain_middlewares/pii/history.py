@@ -8,6 +8,11 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from langchain_middlewares.pii.content import text_of
+from langchain_middlewares.pii.finding.memory import outline
+
+_BLOCK = 64
+_MOST_SEARCHES = 500
 _SENT_FIELDS = ("content", "additional_kwargs", "tool_calls", "invalid_tool_calls")
 
 
@@ -38,6 +43,35 @@ class History:
         twin = History()
         twin._snapshots = list(self._snapshots)
         return twin
+
+
+class Outlines:
+    """Finds the messages that may hold a newly learnt value, without reading them again."""
+
+    def __init__(self) -> None:
+        self._outlines: list[str] = []
+        self._blocks: list[str] = []
+
+    def forget_from(self, position: int) -> None:
+        """Note that the history has changed from a position on."""
+        del self._outlines[position:]
+        del self._blocks[position // _BLOCK :]
+
+    def holding(self, learnt: set[str], messages: Sequence[BaseMessage], end: int) -> list[int]:
+        """Return the positions before `end` whose outlines hold any of these."""
+        if len(learnt) > _MOST_SEARCHES:
+            return list(range(end))
+        known = len(self._outlines)
+        self._outlines += [outline(text_of(message)) for message in messages[known:end]]
+        del self._blocks[known // _BLOCK :]
+        for start in range(len(self._blocks) * _BLOCK, len(self._outlines), _BLOCK):
+            self._blocks.append(" ".join(self._outlines[start : start + _BLOCK]))
+        positions = []
+        for number, block in enumerate(self._blocks):
+            for letters in filter(block.__contains__, learnt):
+                inside = range(number * _BLOCK, min(end, (number + 1) * _BLOCK))
+                positions += [at for at in inside if letters in self._outlines[at]]
+        return positions
 
 
 def resize(items: list[Any], length: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from langchain.agents.middleware import ModelResponse, PIIMatch
 
 from langchain_middlewares.pii.content import edited, joined
-from langchain_middlewares.pii.finding.detector import LONGEST_UNKNOWN_VALUE
+from langchain_middlewares.pii.finding.detector import LONGEST_UNKNOWN_VALUE, undecided_from
 from langchain_middlewares.pii.finding.text import Text
 from langchain_middlewares.pii.replacing import Replacer, Rules, Scanner
 
@@ -60,6 +60,8 @@ class _Text:
     def __init__(self, replacer: Replacer) -> None:
         self._replacer, self._rules = replacer, replacer.rules
         self._is_opaque = any(policy.is_opaque for policy in self._rules.policies)
+        self._detectors = [policy.detector for policy in self._rules.policies]
+        self._memory = self._rules.thread.finder.memory
         self._text, self._sent, self._kept, self._wait = "", 0, 0, 0
 
     def feed(self, piece: str, *, final: bool = False) -> str:
@@ -79,8 +81,9 @@ class _Text:
 
     def _decided(self) -> int:
         text, start = self._text, self._sent
-        ends = [policy.detector.undecided_from(text, start) for policy in self._rules.policies]
-        ends.append(self._rules.thread.finder.memory.undecided_from(text, start))
+        ends = [undecided_from(self._detectors, text, start)]
+        if ends[0] > start:
+            ends.append(self._memory.undecided_from(text, start))
         if self._is_opaque:
             decided = len(text) - LONGEST_UNKNOWN_VALUE
             ends.append(decided if decided >= start + _OPAQUE_STEP else start)
@@ -91,8 +94,10 @@ class _Text:
         if end <= start:
             return ""
         detected = self._rules.covered(text, self._detected())
-        recalled = self._rules.covered(text, self._rules.thread.finder.memory.find(text))
-        found = detected + self._rules.not_allowed(recalled)
+        found = detected + self._recalled()
+        if not found:
+            self._sent = end
+            return text[start:end]
         for match in sorted(found, key=lambda match: -match["start"]):
             if match["start"] < end < match["end"]:
                 end = max(start, match["start"])
@@ -100,6 +105,12 @@ class _Text:
         edits = self._replacer.edits(text, [m for m in found if start < m["end"] <= end])
         self._sent = end
         return edited(text, edits, start, end)
+
+    def _recalled(self) -> list[PIIMatch]:
+        if not self._memory.may_find(self._text[self._sent :]):
+            return []
+        found = self._rules.covered(self._text, self._memory.find(self._text))
+        return self._rules.not_allowed(found)
 
     def _detected(self) -> list[PIIMatch]:
         found, rest = [], self._text[self._sent :]

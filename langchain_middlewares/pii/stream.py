@@ -92,6 +92,12 @@ class _Reply:
         return [wrap(text)] if text else []
 
     def chunk(self, chunk: AIMessageChunk) -> list[AIMessageChunk]:
+        has_more = chunk.additional_kwargs or chunk.tool_call_chunks or chunk.chunk_position
+        if isinstance(chunk.content, str) and ("content",) in self._fields and not has_more:
+            field, _ = self._fields["content",]  # Most chunks only go on with the text.
+            metadata = without_tokens(chunk.response_metadata)
+            update = {"content": field.feed(chunk.content), "response_metadata": metadata}
+            return [chunk.model_copy(update=update)]
         earlier = self._rests(self._blocks_before(chunk.content))
         parts = {name: getattr(chunk, name) for name in _PARTS if getattr(chunk, name)}
 

@@ -68,18 +68,20 @@ class Thread:
             mapping = state.get(_MAPPING_KEY) or _carried_mapping(state.get("messages", ()))
         self.key: str = stored.get("key") or mapping.get("key") or os.urandom(16).hex()
         parts = _read(stored)
-        self.markers = parts["markers"]
-        """What one-way strategies have put in tool results."""
+        self._markers = parts["markers"]
+        self._marker_shapes = set(map(_shape_of, self._markers))
         types = [name for p in policies for name in p.strategies if not p.is_one_way(name)]
         self.pseudonyms = Pseudonyms(self.key, parts["values"] | mapping.get("values", {}), types)
         secret = b"".join([self.key.encode(), *sorted(p.hash_key or b"" for p in policies)])
         inside_ids = "person" in map(builtin_name, types)
         self.finder = Finder(secret, parts["digests"], inside_ids=inside_ids)
+        self.cleaned: dict[int | None, int] = {}
+        """By fingerprint, the messages cleaned for the record, and how many lessons that knew."""
         self._unsaved = {"key": self.key, **stored} if self.is_new else {}
         self._pages = Pages(
-            digests=self.finder.digests, markers=self.markers, values=self.pseudonyms.values
+            digests=self.finder.digests, markers=self._markers, values=self.pseudonyms.values
         )
-        self._pages_to_carry = Pages(digests=self.finder.digests, markers=self.markers)
+        self._pages_to_carry = Pages(digests=self.finder.digests, markers=self._markers)
         if mapping:
             self._unsaved["mapping"] = json.dumps({"values": mapping["values"]})
             self.finder.learn(_mapped(mapping["values"], types))
@@ -94,7 +96,18 @@ class Thread:
     def add_marker(self, marker: str) -> None:
         """Note what has been put in a tool result, in place of a value that is now gone."""
         with self.finder.lock:
-            self.markers[marker] = ""
+            self._markers[marker] = ""
+            self._marker_shapes.add(_shape_of(marker))
+
+    def marker_in(self, text: str) -> str | None:
+        """Return such a marker if the text holds one. A hash has one for each value."""
+        for head, length in list(self._marker_shapes):
+            start = text.find(head)
+            while start >= 0:
+                if text[start : start + length] in self._markers:
+                    return text[start : start + length]
+                start = text.find(head, start + 1)
+        return None
 
     def unsaved(self, state: State) -> dict[str, str]:
         """Return the pages that `state` lacks, those of steps that failed included."""
@@ -108,6 +121,10 @@ class Thread:
         """Return a page of what has been learnt since the last, with no value in it."""
         with self.finder.lock:
             return self._pages_to_carry.cut()
+
+
+def _shape_of(marker: str) -> tuple[str, int]:
+    return marker[:2], len(marker)
 
 
 def _read(stored: Mapping[str, str]) -> dict[str, dict[str, str]]:

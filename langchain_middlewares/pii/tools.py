@@ -55,14 +55,14 @@ def objection_to(
         if history is not None and not _was_read(written, history):
             reason = f"Not run: {written} stands for no value in this conversation."
             return Objection("unknown placeholder", reason)
-    for marker in list(thread.markers):
-        if marker in text:
-            return Objection(
-                "marker in call",
-                f"Not run: {marker} stands for a value that was removed from a tool's result, so "
-                "this call would put it in place of the real one. Leave that part alone, for "
-                "example with a smaller edit.",
-            )
+    marker = thread.marker_in(text)
+    if marker:
+        return Objection(
+            "marker in call",
+            f"Not run: {marker} stands for a value that was removed from a tool's result, so "
+            "this call would put it in place of the real one. Leave that part alone, for "
+            "example with a smaller edit.",
+        )
     return None
 
 

@@ -3,19 +3,17 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import compress, count
 from typing import Any
 
 from langchain.agents.middleware import PIIDetectionError, PIIMatch
 from langchain_core.messages import BaseMessage
 
 from langchain_middlewares._core.log import emit
-from langchain_middlewares.pii.content import is_signed, text_of
+from langchain_middlewares.pii.content import is_signed
 from langchain_middlewares.pii.errors import PIIScanError
 from langchain_middlewares.pii.finder import Recent
-from langchain_middlewares.pii.finding.memory import outline
-from langchain_middlewares.pii.history import History, fingerprint, resize
-from langchain_middlewares.pii.policy import Policies, Surface, surface_of
+from langchain_middlewares.pii.history import History, Outlines, fingerprint, resize
+from langchain_middlewares.pii.policy import Policies, Surface, pseudonymizes, surface_of
 from langchain_middlewares.pii.replacing import EDITED, Replacer, Rules, Scanner
 from langchain_middlewares.pii.restoring import RESTORED, as_written
 from langchain_middlewares.pii.thread import Thread
@@ -57,8 +55,8 @@ class View:
         self._from_last_turn = (is_kept and _unchanged.get(self._stored_under)) or []
         self.history = History()
         self._fingerprints: list[int | None] = []
-        self._outlines: list[str] = []
-        self._all_outlines = ""
+        self._outlines = Outlines()
+        self._is_like_record = not for_record and not pseudonymizes(policies)
         self._shown: list[Any] = []
         self.counts: Counter[str] = Counter()
         self.refused: list[int] = []
@@ -69,7 +67,7 @@ class View:
         found: list[PIIMatch] = []
         for message in messages:
             rules = self._rules[surface or surface_of(message)]
-            if rules.policies:
+            if rules.policies and not self._is_cleaned(message):
                 start = len(found)
                 try:
                     Scanner(rules, found).message(self._as_sent(message))
@@ -82,16 +80,25 @@ class View:
     def show(self, messages: Sequence[BaseMessage], unread: list[int] | None = None) -> list[Any]:
         """Return the messages with their values replaced, those learnt only later included."""
         unread = self.history.unread(messages) if unread is None else unread
-        self._resize(messages, unread)
+        resize(self._fingerprints, len(messages))
+        resize(self._shown, len(messages))
+        self._outlines.forget_from(min(unread, default=len(messages)))
         for position in unread:
             self._fingerprints[position] = fingerprint(messages[position])
             self._shown[position] = messages[position]
         skipped, self._from_last_turn = set(self._from_last_turn) - {None}, []
-        to_read = [position for position in unread if self._fingerprints[position] not in skipped]
+        to_read = [
+            position
+            for position in unread
+            if self._fingerprints[position] not in skipped
+            and not self._is_cleaned(messages[position])
+        ]
         self.learn(messages[position] for position in to_read)
-        key, self.refused = self._key(), []
+        key, lessons, self.refused = self._key(), len(self._thread.finder.lessons), []
         for position in sorted({*to_read, *self._affected(messages, set(to_read))}):
             self._shown[position] = self._shown_at(position, messages[position])
+            if self._for_record and messages[position].type == "tool":
+                self._thread.cleaned[fingerprint(self._shown[position])] = lessons
         self.history.note(messages, unread)
         self.history.forget(self.refused)
         if self._is_kept and key == self._key():
@@ -130,14 +137,12 @@ class View:
             if owner and not owner.is_one_way(match["type"]):
                 self._thread.placeholder(match)
 
-    def _resize(self, messages: Sequence[BaseMessage], unread: list[int]) -> None:
-        resize(self._fingerprints, len(messages))
-        resize(self._shown, len(messages))
-        for position in unread:
-            if position < len(self._outlines):
-                self._outlines[position] = outline(text_of(messages[position]))
-                self._all_outlines = ""
-        del self._outlines[len(messages) :]
+    def _is_cleaned(self, message: BaseMessage) -> bool:
+        """Whether it is a result that was cleaned as it came, with all that this view knows."""
+        if not self._is_like_record or message.type != "tool":
+            return False
+        key = fingerprint(message)
+        return key is not None and self._thread.cleaned.get(key, -1) >= self._lessons
 
     def _affected(self, messages: Sequence[BaseMessage], to_read: set[int]) -> list[int]:
         """Return the positions of earlier messages that may hold a value learnt since."""
@@ -148,15 +153,7 @@ class View:
             end -= 1
         if not lessons or not end:
             return []
-        added = [outline(text_of(message)) for message in messages[len(self._outlines) : end]]
-        self._outlines += added
-        self._all_outlines += " ".join(["", *(added if self._all_outlines else self._outlines)])
-        lessons = [lesson for lesson in lessons if lesson.may_occur_in(self._all_outlines)]
-        return [
-            position
-            for lesson in lessons
-            for position in compress(count(), map(lesson.may_occur_in, self._outlines))
-        ]
+        return self._outlines.holding(set[str]().union(*lessons), messages, end)
 
     def _key(self) -> int:
         return hash((self._scope, self._thread.finder.version))

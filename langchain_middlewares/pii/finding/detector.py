@@ -244,18 +244,25 @@ class Detector:
             return True
         return bool(compiled(_IN_EVERY_VALUE).search(Text(raw).plain))
 
-    def undecided_from(self, raw: str, start: int) -> int:
-        """Return the position, from `start`, before which no more text can change the matches."""
-        position = len(raw)
-        if self._shape:
-            escape = compiled(UNFINISHED_ESCAPE).search(raw, max(start, len(raw) - 30))
-            text = Text(raw[start : escape.start() if escape else None])
-            position = start + text.raw_position(unfinished_from(text.plain, f"(?a){self._shape}"))
-            whole = Text(raw)
-            position = min(position, max(start, whole.raw_position(whole.tables.unfinished_row())))
-        if isinstance(self._custom, str):
-            position = min(position, unfinished_from(raw, self._custom, start))
+
+def undecided_from(detectors: Iterable[Detector], raw: str, start: int) -> int:
+    """Return the position, from `start`, before which no more text can change their matches."""
+    position, shapes = len(raw), []
+    for detector in detectors:
+        if detector._shape:
+            shapes.append(detector._shape)
+        if isinstance(detector._custom, str):
+            position = min(position, unfinished_from(raw, detector._custom, start))
+    if not shapes:
         return position
+    escape = compiled(UNFINISHED_ESCAPE).search(raw, max(start, len(raw) - 30))
+    text = Text(raw[start : escape.start() if escape else None])
+    unfinished = unfinished_from(text.plain, f"(?a){'|'.join(shapes)}")
+    position = min(position, start + text.raw_position(unfinished))
+    if position > start and ("\n" in raw or "\r" in raw or "\\" in raw):  # It may hold a table.
+        whole = Text(raw)
+        position = min(position, max(start, whole.raw_position(whole.tables.unfinished_row())))
+    return position
 
 
 def _from_recognizers(name: str, sources: Iterable[Any], threshold: float) -> list[presidio.Finder]:

@@ -1,10 +1,9 @@
 """The values that a thread has seen, so that each is found again without its label.
 
-    memory = Memory(key, state.get("pii_memory", {}))
+    memory = Memory(key, entries)
     matches = detector(text)
-    memory.learn(matches)
+    memory.learn(matches)  # Adds to `entries`.
     matches = merged(text, matches + memory.find(text))
-    update = {"pii_memory": memory.added}  # The reducer is dict union.
 
 Learn from all of a step's new texts before finding in any: a name may come before its label.
 """
@@ -13,7 +12,9 @@ import hashlib
 import re
 import string
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import compress, count
 from typing import NamedTuple
 
 from langchain.agents.middleware import PIIMatch
@@ -26,14 +27,18 @@ from langchain_middlewares.pii.finding.text import UNFINISHED_ESCAPE, Span, Text
 _HEAD = 4
 _WIDEST_GAP = 4
 _MOST_PUNCTUATION = 4
-_MOST_SEARCHES = 500
+_MOST_HINTS = 50_000
+_NO_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
 # A longer value, such as a private key, is found by its form.
 _LENGTH_KEYS = {f"#{length}": length for length in range(2, 1025)}
 
 
 def outline(text: str) -> str:
-    """Reduce a text to what `Memory.may_occur_in` searches. Outlines may be joined together."""
-    return Pieces(Text(text).plain).letters
+    """Reduce a text to its letters and digits, as `Memory.learn` returns those of a value."""
+    plain = Text(text).plain
+    if plain.isascii():
+        return plain.encode().translate(None, _NO_LETTERS).lower().decode()
+    return Pieces(plain).letters
 
 
 class _Hit(NamedTuple):
@@ -43,7 +48,7 @@ class _Hit(NamedTuple):
 
 
 class Memory:
-    """One step's view of a thread's memory. Making one costs nothing, however much is stored.
+    """A thread's memory. Making one costs nothing, however much is stored.
 
     The entries are a flat dict of strings, and two such dicts merge by union. They hold type
     names, lengths and digests under `key`, and never a value. Whoever has the key can test a
@@ -51,40 +56,40 @@ class Memory:
 
     Args:
         key: A secret that is the same for every step of the thread.
-        stored: The entries of earlier steps. It is only read.
-        added: Where to put new entries, if several objects are to share them.
+        entries: What is known so far. `learn` adds to it.
     """
 
-    def __init__(
-        self, key: bytes, stored: Mapping[str, str], added: dict[str, str] | None = None
-    ) -> None:
-        self._key = hashlib.blake2s(key).digest()
-        self._stored = stored
-        self.added = {} if added is None else added
-        self._new_letters: set[str] = set()
-        self._lengths: list[int] = []
-        self._lengths_by_head: dict[str, list[int]] = {}
-        self._indexed = -1
+    def __init__(self, key: bytes, entries: dict[str, str]) -> None:
+        self.entries = entries
+        hasher = hashlib.blake2s(key=hashlib.blake2s(key).digest(), digest_size=8)
+        self._digest = partial(_digest, hasher)
+        self._hint = lru_cache(_MOST_HINTS)(partial(_hint, hasher))
+        self._lengths = (
+            {n for key, n in _LENGTH_KEYS.items() if key in entries} if entries else set()
+        )
 
-    def learn(self, matches: Iterable[PIIMatch]) -> None:
-        """Remember what a detector found. Pass no match of `find`, which is known already.
+    def learn(self, matches: Iterable[PIIMatch]) -> set[str]:
+        """Remember what a detector found, and return the `outline` of each spelling that is new.
 
         Left out is what other text would hold by chance: a password that is a common word, a
         card's security code, a bare postcode.
         """
+        learnt = set()
         for pii_type, value in dict.fromkeys((match["type"], match["value"]) for match in matches):
             for rule, spelling in spellings(builtin_name(pii_type), value):
                 pieces = Pieces(spelling)
                 letters = pieces.letters
                 entry = self._entry(rule, spelling if rule is Rule.EXACT else pieces.folded)
-                if f"#{len(letters)}" not in _LENGTH_KEYS or self._get(entry):
+                if f"#{len(letters)}" not in _LENGTH_KEYS or entry in self.entries:
                     continue
-                head = self._head(letters[:_HEAD])
-                self.added[entry] = pii_type
+                head = self._hint(letters[:_HEAD])
+                self.entries[entry] = pii_type
                 for hint in (f"#{len(letters)}", head, f"{head}#{len(letters)}"):
-                    self.added[hint] = ""
-                self.added[self._digest(letters)] = ""
-                self._new_letters.add(letters)
+                    self.entries[hint] = ""
+                self.entries[self._digest(letters)] = ""
+                self._lengths = self._lengths | {len(letters)}  # Another thread may be reading it.
+                learnt.add(letters)
+        return learnt
 
     def find(self, raw: str, *, inside_ids: bool = False) -> list[PIIMatch]:
         """Return the known values in a text, in order and with no overlaps.
@@ -92,10 +97,11 @@ class Memory:
         The time follows the length of the text, and not the number of known values. With
         `inside_ids`, names count in `mia_li_3668` too: ask for it only if they will be restored.
         """
-        if not self._known_lengths():
+        if not self._lengths:
             return []
         text = Text(raw)
-        hits = list(self._hits(Pieces(text.plain)))
+        pieces = Pieces(text.plain)
+        hits = [hit for run in self._candidates(pieces) for hit in self._confirmed(pieces, *run)]
         names = [hit for hit in hits if hit.rule is Rule.NAME]
         hits = [hit for hit in hits if hit.rule is not Rule.NAME]
         hits += _used_as_names(text.plain, names, inside_ids)
@@ -106,7 +112,7 @@ class Memory:
 
         A stream holds back the rest: the last word or two, or what starts like a known value.
         """
-        if not self._known_lengths():
+        if not self._lengths:
             return len(raw)
         escape = compiled(UNFINISHED_ESCAPE).search(raw, max(start, len(raw) - 30))
         text = Text(raw[start : escape.start() if escape else None])
@@ -114,85 +120,68 @@ class Memory:
         position = len(text.plain)
         for index, offset in enumerate(pieces.offsets[:-1]):
             rest = len(pieces.letters) - offset
-            heads = (pieces.letters[offset : offset + size] for size in range(2, _HEAD + 1))
-            lengths = [length for head in heads for length in self._lengths_after(head)]
-            if rest < _HEAD or (lengths and rest <= max(lengths) + mentions.REACH):
+            heads = [pieces.letters[offset : offset + size] for size in range(2, _HEAD + 1)]
+            if rest < _HEAD or any(rest <= n + mentions.REACH for n in self._lengths_after(heads)):
                 position = pieces.span(index, index + 1)[0]
                 break
         return start + text.raw_position(_with_punctuation_before(text.plain, position)[0])
 
-    def may_occur_in(self, outlines: str) -> bool:
-        """Whether a value that this object has newly learnt may be in texts read before.
-
-        Keep the `outline` of what has been read, and read it again only if this is true. It is
-        one substring search for each new spelling, and none if nothing was new. Entries that
-        another object added cannot be searched for: ask that object, or read again.
-        """
-        if len(self._new_letters) > _MOST_SEARCHES:
-            return bool(outlines)
-        return any(letters in outlines for letters in self._new_letters)
-
-    def _get(self, entry: str) -> str | None:
-        return self.added.get(entry, self._stored.get(entry))
-
-    def _digest(self, text: str) -> str:
-        data = text.encode(errors="replace")
-        return hashlib.blake2s(data, key=self._key, digest_size=8).hexdigest()
-
-    def _head(self, letters: str) -> str:
-        """Hint that a value starts so. It is too short to help in guessing a long secret."""
-        return self._digest(f"^{letters}")[:5]
+    def may_find(self, raw: str) -> bool:
+        """Whether a known value starts in this text, whatever came before. Most words say no."""
+        letters = outline(raw) if self._lengths else ""
+        if len(letters) < min(self._lengths, default=1):
+            return False
+        return any(self._candidates(Pieces(Text(raw).plain)))
 
     def _entry(self, rule: Rule, parts: str | list[str]) -> str:
         joiner = " " if rule in (Rule.GROUPED, Rule.NAME) else ""
         return self._digest(f"{rule}:{joiner.join(parts)}")
 
-    def _known_lengths(self) -> list[int]:
-        if self._indexed != len(self.added) and (self._stored or self.added):
-            self._indexed = len(self.added)
-            keys = (key for key in _LENGTH_KEYS if key in self._stored or key in self.added)
-            self._lengths = [_LENGTH_KEYS[key] for key in keys]
-            self._lengths_by_head = {}
-        return self._lengths
+    def _lengths_after(self, heads: Iterable[str]) -> list[int]:
+        """Return the lengths of the known values that start with any of these letters."""
+        hints = [hint for hint in map(self._hint, heads) if hint in self.entries]
+        return [n for hint in hints for n in self._lengths if f"{hint}#{n}" in self.entries]
 
-    def _lengths_after(self, head: str) -> list[int]:
-        """Return the lengths of the known values that start with these letters."""
-        lengths = self._lengths_by_head.get(head)
-        if lengths is None:
-            hint, lengths = self._head(head), []
-            if self._get(hint) is not None:
-                lengths = [n for n in self._lengths if self._get(f"{hint}#{n}") is not None]
-            self._lengths_by_head[head] = lengths
-        return lengths
-
-    def _hits(self, pieces: Pieces) -> Iterator[_Hit]:
-        letters, offsets = pieces.letters, pieces.offsets
+    def _candidates(self, pieces: Pieces) -> Iterator[tuple[int, int]]:
+        """Yield the runs of pieces that have the letters of a known value."""
+        letters, offsets, entries = pieces.letters, pieces.offsets, self.entries
         for size in {min(length, _HEAD) for length in self._lengths}:
             heads = [letters[offset : offset + size] for offset in offsets]
-            known = {head for head in set(heads) if len(head) == size and self._lengths_after(head)}
-            for first in [index for index, head in enumerate(heads) if head in known]:
-                for length in self._lengths_after(heads[first]):
+            known = [head for head in set(heads) if self._hint(head) in entries]
+            lengths = {head: self._lengths_after([head]) for head in known if len(head) == size}
+            for first in compress(count(), map(lengths.get, heads)) if lengths else ():
+                for length in lengths[heads[first]]:
                     end = offsets[first] + length
                     after = bisect_left(offsets, end, first)
-                    if after == len(offsets) or offsets[after] != end:
-                        continue
-                    if self._get(self._digest(letters[offsets[first] : end])) is not None:
-                        yield from self._confirmed(pieces, first, after)
+                    is_whole = after < len(offsets) and offsets[after] == end
+                    if is_whole and self._digest(letters[offsets[first] : end]) in entries:
+                        yield first, after
 
     def _confirmed(self, pieces: Pieces, first: int, after: int) -> Iterator[_Hit]:
         """These pieces have the letters of a known value. See whether they follow its rule."""
         text, (start, end) = pieces.text, pieces.span(first, after)
         if all(len(gap) <= _WIDEST_GAP for gap in pieces.gaps(first, after)):
             for rule in (Rule.LOOSE, Rule.GROUPED, Rule.NAME):
-                pii_type = self._get(self._entry(rule, pieces.folded[first:after]))
+                pii_type = self.entries.get(self._entry(rule, pieces.folded[first:after]))
                 if pii_type and not _is_in_longer_number(text, start, end):
                     yield _Hit((_with_dialling_signs(text, start, end), end), pii_type, rule)
                     if rule is not Rule.LOOSE or builtin_name(pii_type) != "secret":
                         return
         for left in _with_punctuation_before(text, start):
             for right in range(end, end + _signs(text[end : end + _MOST_PUNCTUATION]) + 1):
-                if pii_type := self._get(self._entry(Rule.EXACT, text[left:right])):
+                if pii_type := self.entries.get(self._entry(Rule.EXACT, text[left:right])):
                     yield _Hit((left, right), pii_type, Rule.EXACT)
+
+
+def _digest(hasher: hashlib.blake2s, text: str) -> str:
+    hasher = hasher.copy()
+    hasher.update(text.encode(errors="replace"))
+    return hasher.hexdigest()
+
+
+def _hint(hasher: hashlib.blake2s, head: str) -> str:
+    """Hint that a value starts so. It is too short to help in guessing a long secret."""
+    return _digest(hasher, f"^{head}")[:5]
 
 
 def _signs(text: str) -> int:

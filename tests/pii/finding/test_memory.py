@@ -17,7 +17,7 @@ def knowing(*values):
     """A later step's memory, after a trip through a checkpoint."""
     earlier = Memory(KEY, {})
     earlier.learn(match(*value) for value in values)
-    return Memory(KEY, json.loads(json.dumps(earlier.added)))
+    return Memory(KEY, json.loads(json.dumps(earlier.entries)))
 
 
 def marked(memory, text, **options):
@@ -87,20 +87,19 @@ def test_names_are_found_inside_ids_on_request():
 def test_entries_hold_no_value_and_mean_nothing_under_another_key():
     memory = Memory(KEY, {})
     memory.learn(match(pii_type, value) for pii_type, value, _ in CASES)
-    assert set(memory.added.values()) <= {"", *(pii_type for pii_type, _, _ in CASES)}
-    assert all(set(entry) <= set("0123456789abcdef#") for entry in memory.added)
-    assert not any("6175550143" in entry for entry in memory.added)
-    assert Memory(b"another", memory.added).find("Omar 6175550143") == []
+    assert set(memory.entries.values()) <= {"", *(pii_type for pii_type, _, _ in CASES)}
+    assert all(set(entry) <= set("0123456789abcdef#") for entry in memory.entries)
+    assert not any("6175550143" in entry for entry in memory.entries)
+    assert Memory(b"another", memory.entries).find("Omar 6175550143") == []
 
 
 def test_parallel_steps_merge_by_union():
     left, right = Memory(KEY, {}), Memory(KEY, {})
     left.learn([match("person", "Omar")])
     right.learn([match("person", "Omari"), match("us_ssn", "536-22-1234")])
-    both = Memory(KEY, left.added | right.added)
+    both = Memory(KEY, left.entries | right.entries)
     assert marked(both, "omar omari 536221234") == "«omar» «omari» «536221234»"
-    both.learn([match("person", "OMAR")])
-    assert both.added == {}
+    assert both.learn([match("person", "OMAR")]) == set()
 
 
 def test_a_value_is_found_as_soon_as_it_is_learnt():
@@ -132,9 +131,10 @@ def test_the_work_does_not_follow_the_number_of_known_values():
     for count in (5, 5000):
         earlier = Memory(KEY, {})
         earlier.learn(match("phone_number", f"010{rng.randrange(10**8):08}") for _ in range(count))
-        stored = Counted(earlier.added)
+        stored = Counted(earlier.entries)
         memory = Memory(KEY, stored)
-        assert stored.reads == 0
+        assert stored.reads <= 1024
+        stored.reads = 0
         assert memory.find(text) == []
         reads.append(stored.reads)
     assert reads[1] < 1.5 * reads[0]
@@ -149,8 +149,7 @@ def test_old_texts_are_read_again_only_for_a_new_value_that_they_may_hold():
         (match("person", "Omar"), False),
     ]:
         memory = knowing(("person", "Omar"))
-        memory.learn([value])
-        assert memory.may_occur_in(read) is expected
+        assert any(letters in read for letters in memory.learn([value])) is expected
 
 
 @pytest.mark.parametrize(("pii_type", "value", "text"), CASES)
