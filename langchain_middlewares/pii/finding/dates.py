@@ -38,6 +38,10 @@ def birth_dates(text: Text) -> Iterator[Span]:
         is_labelled = text.follows(match.start(), _LABEL) and not is_file
         if is_labelled or compiled(_BORN_AFTER).match(text.plain, match.end()):
             yield match.span()
+    for cell in text.tables.cells:  # A spreadsheet may save a date as a count of days.
+        is_count = compiled(r"\d{5}").fullmatch(text.plain, cell.start, cell.end)
+        if is_count and text.follows(cell.start, _LABEL):
+            yield cell.start, cell.end
 
 
 def _readings(value: str) -> Iterator[tuple[str, int, int]]:

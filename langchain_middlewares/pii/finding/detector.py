@@ -131,8 +131,8 @@ def unfinished_from(text: str, shape: str, start: int = 0) -> int:
 class Detector:
     """Finds the values of some types. It keeps nothing of what it reads.
 
-    `by_default` are the types that the user did not name. They ask less: `ip` leaves out
-    addresses of no one machine.
+    `by_default` are the types that the user did not name. Of those, `ip` and `mac_address`
+    leave out the addresses of no one machine.
     """
 
     def __init__(
@@ -165,7 +165,7 @@ class Detector:
             elif builtin := FORMATS.get(builtin_name(name)):
                 if builtin.find is phones.phone_numbers:
                     builtin = builtin._replace(find=partial(builtin.find, regions=phone_regions))
-                if builtin.find is internet.ip_addresses:
+                if builtin.find in (internet.ip_addresses, internet.mac_addresses):
                     builtin = builtin._replace(find=partial(builtin.find, impersonal=is_named))
                 self._formats.append((name, builtin))
                 if builtin.find is names.names:

@@ -45,7 +45,8 @@ def fields_in(text: str, cells: Iterable[Cell]) -> list[Field]:
     """Return the fields whose keys speak of people or secrets."""
     found = []
     for cell in cells:
-        if kind := kind_of(cell.heading):
+        kind = kind_of(cell.heading)
+        if kind and (cell.is_regular or kind is not Kind.SECRET):  # Any word may be a password.
             value = text[cell.start : cell.end]
             found.append(Field(kind, cell.heading, "", cell.start, value, True, cell.headings))
     for pair in _KEY_REVERSED.finditer(text[::-1]):
@@ -68,7 +69,9 @@ def _field(text: str, kind: Kind, key: str, position: int) -> Field | None:
             return None
     elif separator == "|":  # A table with its labels down the side.
         value, enclosed = value.partition("|")[0], True
-        if kind_of(value.strip()) or neighbours_among(value):
+        line = text[max(0, position - REACH) : position].rpartition("\n")[2]
+        is_pipeline = kind is Kind.SECRET and not line.lstrip().startswith("|")
+        if is_pipeline or kind_of(value.strip()) or neighbours_among(value):
             return None
     start += len(value) - len(value.lstrip())
     return Field(kind, key, separator, start, value.strip(), enclosed) if value.strip() else None

@@ -168,11 +168,13 @@ _MAC_END = (
 )
 
 
-def mac_addresses(text: Text) -> Iterator[Span]:
-    """Find addresses written with colons, hyphens or Cisco's dots."""
+def mac_addresses(text: Text, impersonal: bool) -> Iterator[Span]:
+    """Find addresses with colons, hyphens or Cisco's dots. `impersonal` adds all zeros or ones."""
     for rest in compiled(_MAC_END).finditer(text.plain):
         start = rest.start() - (4 if rest[0][0] == "." else 2)
         value = text.plain[start : rest.end()]
+        if not impersonal and compiled(r"[0:.-]+|[Ff:.-]+").fullmatch(value):
+            continue
         could_be_a_date = compiled(r"(?!00)[\d.]+|\d\d-(?:0[1-9]|1[0-2])-[0-3][\d-]+")
         if not could_be_a_date.fullmatch(value) or text.has_label(start, r"\bmac\b"):
             yield start, rest.end()

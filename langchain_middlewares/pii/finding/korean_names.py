@@ -48,8 +48,8 @@ _ENDS_NO_NAME = "을를는의에께님씨팀과와및들된할될적별청처증
 _NOT_NAMES = word_set("""
     고객사 고등학 공무원 공유기 관리자 구성원 구청장 기관장 김포시 김해시 노동자 도우미 마지막
     모바일 박람회 박물관 사무소 서비스 선생님 소비자 소상공 소중한 신도시 어린이 어머니 연락처
-    오프라 우체국 위원장 위원회 이메일 이벤트 이미지 임산부 임원진 임직원 장애인 정규직 정보화
-    제조사 조리사 차상위 최우수 하반기 한국인 홍보관
+    오프라 우체국 위원장 위원회 위하여 이메일 이벤트 이미지 임산부 임원진 임직원 장애인 정규직
+    정보화 제조사 조리사 차상위 최우수 하반기 한국인 홍보관
 """)
 
 
@@ -109,6 +109,8 @@ def _is_name_before_cue(match: re.Match[str]) -> bool:
 def _starts_no_word(name: str) -> bool:
     """Whether one weak cue is enough: the surname is common, and begins no word here."""
     if name[:2] in KOREAN_WORDS:
+        return False
+    if name[-1] == "하" and name[0] not in "김박이최":  # The stem of a verb.
         return False
     is_common = name[0] in _SURNAMES[:45] or len(name) == 4
     return name[0] in "김박" or (is_common and name[-1] not in "이가도로자사부시")

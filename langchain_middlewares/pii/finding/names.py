@@ -17,7 +17,8 @@ _PARTICLE = "(?:(?:van|von|de[rln]?|d[aiu]|dos|la|bin|al) ){0,2}"
 _NAME = rf"{_WORD}(?: {_PARTICLE}{_WORD}){{0,3}}"
 _ANY_CASE = rf"[{_LETTER}]{_REST}(?: [{_LETTER}]{_REST}){{0,2}}"
 _IS_CODE = r"[0-9_(\[@=]|[./][A-Za-z_]"
-_WHOLE_VALUE = re.compile(r"[^\W\d_]+(?:[\u0300-\u036f .,'’·-]{1,3}[^\W\d_]+){0,5}\.?")
+_WHOLE_VALUE = re.compile(r"[^\W\d_]+(?:[\u0300-\u036f\s.,'’·-]{1,3}[^\W\d_]+){0,5}\.?")
+_AFTER_A_VALUE = r"(?: *[(<].*|[^!-~]*|\*+)\Z"  # A note, an emoji or the end of bold type.
 
 _NOT_NAMES = word_set("""
     a an and anonymous any at bool but false for from here i if in is it my n name names nan no none
@@ -170,6 +171,8 @@ def _in_field(text: Text, field: Field) -> int:
     name = _name_in(field)
     if not name or name.lower() in _NOT_NAMES or "name" in _words(name):
         return 0
+    if " " in name and not name.istitle() and not _could_be_name(name):  # A phrase.
+        return 0
     if is_sure and (field.enclosed or name[0].isupper()):
         return len(name) * _ORGANISATIONS.isdisjoint(_words(name)[1:])
     if has_personal_neighbours and (not name.islower() or _is_known_name(name)):
@@ -182,7 +185,7 @@ def _in_field(text: Text, field: Field) -> int:
 def _name_in(field: Field) -> str:
     if field.enclosed:
         whole = _WHOLE_VALUE.match(field.value)
-        is_whole = whole and re.match(r" *(?:[(<].*)?\Z", field.value[whole.end() :])
+        is_whole = whole and re.match(_AFTER_A_VALUE, field.value[whole.end() :])
         return whole[0] if whole and is_whole else ""
     name = _leading_name(field.value, 0)
     if re.match(r"\w*:", field.value[len(name) :]):  # The last word is the next label.

@@ -32,6 +32,8 @@ def candidates(text: Text, form: str, shortest: int) -> Iterator[re.Match[str]]:
 
 def is_in_uuid(text: str, position: int) -> bool:
     """Whether these digits are a piece of a UUID."""
+    if text.count("-", max(0, position - 30), position + 36) < 4:
+        return False
     nearby = compiled(_UUID).finditer(text, max(0, position - 30), position + 36)
     return any(uuid.start() <= position < uuid.end() for uuid in nearby)
 
@@ -40,8 +42,9 @@ def is_among_numbers(text: str, start: int, end: int, most: int = 0) -> bool:
     """Whether groups with spaces between them are some columns of a longer row of numbers."""
     if not compiled(r"\d+(?:\s+\d+)+").fullmatch(text, start, end):
         return False
-    before = compiled(r"(?:[ \t]+[\d.:-]*\d)*").match(text[max(0, start - 30) : start][::-1])
-    after = compiled(r"(?:[ \t]+-?\d[\d.]*)*").match(text, end, end + 30)
+    column = r"(?:[ \t]+(?:[\dA-Fa-f]{4}\b|[\d.:-]*\d[\d.]*))*"  # Hexadecimal ones too.
+    before = compiled(column).match(text[max(0, start - 30) : start][::-1])
+    after = compiled(column).match(text, end, end + 30)
     assert before
     assert after
     return len(before[0].split()) + len(after[0].split()) > most
@@ -156,6 +159,10 @@ def us_ssns(text: Text) -> Iterator[Span]:
             and (match[0] == "123-45-6789" or not recognizer("UsSsn").invalidate_result(match[0]))
         ):
             yield match.span()
+    for cell in text.tables.cells:  # A spreadsheet may take one for a quantity.
+        is_grouped = compiled(r"\d{3}([,. ])\d{3}\1\d{3}").fullmatch(text.plain, *cell[:2])
+        if is_grouped and text.has_label(cell.start, _SSN_LABEL):
+            yield cell.start, cell.end
 
 
 _BIRTH_DATE = r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"

@@ -127,7 +127,7 @@ def _in_field(text: str, field: Field) -> int:
         is_label = re.search("(?i)address|^street|주소|^null|^none|^string", value)
         return len(value) * bool((has_words or re.search(r"\d", value)) and not is_label)
     has_number = re.search(r"(?<![A-Za-z.-])\d", value) and " " in value
-    starts_well = field.enclosed or re.match(r"[^a-z(]", value)
+    starts_well = field.enclosed or re.match(r"[^a-z(.`]", value)
     return len(value) * bool(has_words and has_number and starts_well and len(value.split()) < 16)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from langchain_middlewares._core.credentials import PRIVATE_KEY, SECRET_LABEL, TOKEN
-from langchain_middlewares.pii.finding.fields import FIELD_SHAPE, Field
+from langchain_middlewares.pii.finding.fields import FIELD_SHAPE, REACH, Field
 from langchain_middlewares.pii.finding.labels import Kind, as_words
 from langchain_middlewares.pii.finding.text import Span, Text, compiled
 from langchain_middlewares.pii.finding.words import SOFTWARE, english, word_set
@@ -51,44 +51,53 @@ def secrets(text: Text) -> Iterator[Span]:
                 r"\d+[-~]\d+", match[1]
             ):
                 yield match.span(1)
-    for field in text.fields:
-        if field.kind is Kind.SECRET and (length := _in_field(text.plain, field)):
-            yield field.start, field.start + length
+    yield from _labelled(text)
 
 
-def _in_field(text: str, field: Field) -> int:
-    """Return the length of the secret that a field's value starts with, or 0."""
-    key, value = as_words(field.key), field.value
-    if not field.enclosed:
-        value = _bare_value(text, field)
-    is_password = re.search(r"(?:pass\w*|pwd?|[가-힣])[ \d]*\Z", key)
+def _labelled(text: Text) -> Iterator[Span]:
+    fields = [field for field in text.fields if field.kind is Kind.SECRET]
+    read_to = 0  # A long run of `key=key=…` is read once.
+    for field in sorted(fields, key=lambda field: field.start):
+        if not field.enclosed and field.start < read_to:
+            continue
+        value = field.value if field.enclosed else _bare_value(text.plain, field)
+        if len(value) > REACH:
+            read_to = field.start + len(value)
+        if _is_secret(value, field):
+            yield field.start, field.start + len(value)
+
+
+def _is_secret(value: str, field: Field) -> bool:
+    """Whether the value of a secret's key is one, and not a stand-in, a name or code."""
+    key = as_words(field.key)
+    is_password = bool(re.search(r"(?:pass\w*|pwd?|[가-힣])[ \d]*\Z", key))
+    may_be_words = is_password or key.endswith("secret")
     if len(value) < 3 or compiled(_STAND_IN).match(value):
-        return 0
+        return False
     if re.search(rf"{_NOT_SECRET_KEY}(?:token|pass|password)\Z", key):
-        return 0
-    if not (is_password or field.key.isupper() or key.endswith("secret") or _looks_random(value)):
-        return 0
+        return False
     if key.endswith(" key") and not re.search(rf"{SECRET_LABEL}\Z", key):  # It may be a cache's.
-        return len(value) * (_looks_random(value) and bool(re.fullmatch(_OPAQUE, value)))
-    if key == "token" and not _looks_random(value):
-        return 0
+        return _looks_random(value) and bool(re.fullmatch(_OPAQUE, value))
+    is_setting = field.key.isupper() and key != "token"
+    if not (may_be_words or is_setting or _looks_random(value)):
+        return False
     if not field.enclosed:
-        return len(value) * (not _is_code(value, field))
+        return not _is_code(value, field)
     if " " in value or not value.isascii():  # Perhaps a message or a translation.
-        is_phrase = (
-            (is_password or key.endswith("secret")) and value.isascii() and value[0].islower()
-        )
-        return len(value) * bool(is_phrase and "password" not in value and len(value.split()) < 7)
+        is_phrase = may_be_words and value.isascii() and value[0].islower()
+        return is_phrase and "password" not in value and len(value.split()) < 7
     is_a_name = not re.search(r"\d", value) and key.split()[-1] in as_words(value).split()
-    return len(value) * (not is_a_name and value.lower() not in _TYPE_NAMES)
+    return not is_a_name and value.lower() not in _TYPE_NAMES
 
 
 def _bare_value(text: str, field: Field) -> str:
     """Read an unquoted value, which ends at a space, or at the next pair of a query or a DSN."""
-    word = compiled(r"[!#-&(-_a-~]*").match(text, field.start)
+    word = compiled(r"(?:(?![&;,][A-Za-z_ ]{1,40}=|\)\]\()[!#-&(-_a-~])*").match(text, field.start)
     assert word
-    value = re.split(r"[&;,][A-Za-z_ ]+=", word[0])[0]
+    value = word[0]
     if re.match(r"\d+\]", value):  # It closes a bracket round the key.
+        return ""
+    if value in _LABEL_WORDS and text.endswith(" = ", 0, field.start):
         return ""
     return value if field.key.isupper() and "(" in value else value.rstrip(",;.)}")
 
@@ -117,7 +126,8 @@ def _is_code(value: str, field: Field) -> bool:
     words = as_words(value).split()
     is_setting = field.key.isupper() and field.separator == "=" and not value.isupper()
     if re.search(r"\d", value):
-        is_variable = not _LABEL_WORDS.isdisjoint(words) and len(words[-1]) == 1
+        is_numbered = not _LABEL_WORDS.isdisjoint(words) and len(words[-1]) == 1
+        is_variable = is_numbered or ("_" in value and words[-1] in _LABEL_WORDS)
         return (is_variable and not is_setting) or bool(
             re.fullmatch(r"[a-z]\d|[a-z]*(?:8|32|64|256)", value)
         )
@@ -129,9 +139,6 @@ def _is_code(value: str, field: Field) -> bool:
         return "_" in value and not _LABEL_WORDS.isdisjoint(words)
     if len(words) > 1 or value in field.key.lower():
         return not _looks_random(value)
-    is_stock = value in SOFTWARE or value in english().passwords
-    return (
-        field.separator != ":"
-        if not is_stock and value.lower() not in english().known
-        else not is_stock
-    )
+    if value in SOFTWARE or value in english().passwords:
+        return False
+    return value.lower() in english().known or field.separator != ":"

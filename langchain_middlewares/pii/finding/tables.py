@@ -31,18 +31,23 @@ _CODE = re.compile(
     r"\A[ \t]+\S.*[,;)\\]\s*\Z|\w ?= ?\w|\A\w+: \w+,\s*\Z|[{}]"
     r"|\A\s*(?://|(?:from|import|return) [a-z])"
 )
+_LABEL = re.compile(r"[\w *#.-]*(?:\([\w ]+\))?")
 _QUOTED = re.compile(r'"[^"]*"')
 _DELIMITERS = ("\t", "|", "│", ";", ",", " / ")
 _ALIGNED = "  +"
 
 
 class Cell(NamedTuple):
-    """Where a value lies, its column's heading, and all the headings of its table."""
+    """Where a value lies, its column's heading, and all the headings of its table.
+
+    A table `is_regular` if its headings are plain labels and its first row fits them.
+    """
 
     start: int
     end: int
     heading: str
     headings: str
+    is_regular: bool
 
 
 @dataclass
@@ -57,6 +62,7 @@ class Table:
     row_starts: list[int] = field(default_factory=list)
     end: int = 0
     stray_lines: int = 0
+    is_regular: bool = False
 
 
 def _row(text: str, start: int, delimiter: str) -> tuple[list[tuple[int, int]], int]:
@@ -148,6 +154,9 @@ class Tables:
             table.headings = [f"{upper} {lower}".strip() for upper, lower in pairs]
             table.header_end = table.end = end
             return end
+        if not table.row_starts:
+            fits = len(spans) == len(table.headings) or not re.search(r"\w", line[0])
+            table.is_regular = fits and all(map(_LABEL.fullmatch, table.headings))
         table.row_starts.append(line.start())
         table.stray_lines = 0 if is_row else table.stray_lines + 1
         table.end = end if is_row else line.end()
@@ -181,8 +190,8 @@ class Tables:
             value = self._text[start:end].lstrip(" \t\r\n\"'`*=[")
             start = end - len(value)
             value = value.rstrip(" \t\r\n\"'`]}")
-            if value and _is_personal(heading):
-                yield Cell(start, start + len(value), heading, headings)
+            if value.strip("-:") and _is_personal(heading):
+                yield Cell(start, start + len(value), heading, headings, table.is_regular)
 
     def unfinished_row(self) -> int:
         """Return where the last row starts, if more text could still change it."""

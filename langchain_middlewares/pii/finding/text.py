@@ -187,11 +187,11 @@ class Text:
 
     def mentions(self, *words: str) -> bool:
         """Whether any of these occurs, in any case."""
-        return any(word in self.lowered for word in words)
+        return any(map(self.lowered.__contains__, words))
 
     def has_word(self, words: Iterable[str]) -> bool:
         """Whether a word starts with any of these, in any case."""
-        present = [word for word in words if word in self.lowered]
+        present = filter(self.lowered.__contains__, words)
         return any(compiled(rf"{word}(?<![a-z]{word})").search(self.lowered) for word in present)
 
     def before(self, position: int) -> str:

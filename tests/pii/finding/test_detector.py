@@ -155,11 +155,12 @@ def test_regions_and_the_allow_list():
 
 @pytest.mark.parametrize(
     "unit",
-    ["a", "a.", "@a", "1", "1 ", "1.", "+1", "a:", "::", "-eyJ", "%40", "://a", "가@", "sk-"],
+    ["a", "a.", "@a", "1", "1 ", "1.", "+1", "a:", "::", "-eyJ", "%40", "://a", "가@", "sk-",
+     "password=", "pw:", "name,\n", "김"],
 )
 def test_a_value_is_found_beside_a_long_run(unit):
     # A quadratic pattern would take minutes here.
-    assert ("email", "kim@example.com") in found(unit * 50_000 + " kim@example.com")
+    assert ("email", "kim@example.com") in found(unit * (60_000 // len(unit)) + " kim@example.com")
 
 
 def test_a_value_is_found_beside_base64():

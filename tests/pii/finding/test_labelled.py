@@ -52,6 +52,8 @@ curl -H 'X-Api-Key: «secret|7c1e5b9a0d3f4e26»' localhost
 mysql --password=«secret|s3cr3t9» shop
 My password is «secret|Blue42!sky», and it fails.
 비밀번호는 «secret|qwer1234!»입니다.
+| Password | «secret|winter99» |
+| user | password |⏎|---|---|⏎| ann | «secret|winter» |
 user,password⏎ann,«secret|winter»⏎bo,«secret|Zx9!k2»
 """)
 CODE = cases("""
@@ -72,6 +74,9 @@ connect(⏎    password=password,⏎    timeout=timeout,⏎)
 connect(⏎    password,⏎    timeout,⏎    retries,⏎)
 login(⏎    username, password,⏎    timeout, retries,⏎)
 body: {⏎  password: password,⏎  readonly: readonly,⏎}
+keys = [⏎  '_password', // no config⏎  'certfile', // no config⏎]
+HIDDEN = re.compile("API|TOKEN|SECRET|PASS|SIGNATURE")⏎echo 'password' | zxcvbn | jq
+session[RESET_TOKEN] = token⏎headers = {"X-metadata-token": imdsv2_session_token}
 from auth import name, password⏎from util import first, second
 """)
 

@@ -73,6 +73,8 @@ The file name is Report and the column name is Total.
 We flew from John Wayne Airport to Santa Barbara and stayed at the Martin Luther King Hotel.
 Install Ruby Gems, then open Visual Studio and Ralph Lauren's site.
 I want the Mark Levinson speakers in Royal Blue.
+fname = "Called function"
+대법원장이 지명하는 자와, 교육을 위하여 학생에게
 정보화 담당자에게 이벤트 안내를 보냈습니다.
 고객님, 배송비는 무료입니다. 선생님께 문의하세요.
 이번 주 신제품입니다. 정상가입니다. 주문서입니다. 한정판입니다.
