@@ -1,7 +1,7 @@
 """Values that a key, a label or a column heading introduces, and the keys that stand near them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -22,9 +22,11 @@ _KEY_REVERSED = re.compile(
 )
 _VALUE = re.compile(
     rf"""[>=]?\*{{0,2}}[ \t]*(?:\[\s*)?"""
-    rf"""(?:[bru]?"([^"]{{0,{REACH}}})"|[bru]?'([^'\n]{{0,{REACH}}})'"""
+    rf"""(?:[bru]?"((?:[^"]|(?<= )"(?=\w)){{0,{REACH}}}+|[^"\s]++)\""""
+    rf"""|[bru]?'([^'\n]{{0,{REACH}}}|[^'\s]++)'"""
     rf"|`([^`\n]{{0,{REACH}}})`|([^\r\n]{{0,{REACH}}}))"
 )
+_NEXT_ITEM = re.compile(rf"""\s?["'],\s*["']([^"'\n]{{1,{REACH}}})(?=["'])""")
 _NESTED = re.compile(r"\{[^{}]*\}")
 _RECORD_EDGE = re.compile(r"[{}]|\n[ \t\r]*\n")
 
@@ -51,12 +53,25 @@ def fields_in(text: str, cells: Iterable[Cell]) -> list[Field]:
             found.append(Field(kind, cell.heading, "", cell.start, value, True, cell.headings))
     for pair in _KEY_REVERSED.finditer(text[::-1]):
         key = pair[1][::-1].strip()
-        if (kind := kind_of(key)) and (field := _field(text, kind, key, len(text) - pair.start())):
+        kind, position = kind_of(key), len(text) - pair.start()
+        field = field_at(text, kind, key, position) if kind else None
+        if field:
             found.append(field)
+        if field and field.enclosed and "[" in text[position : field.start]:
+            found += _rest_of_list(text, field)
     return found
 
 
-def _field(text: str, kind: Kind, key: str, position: int) -> Field | None:
+def _rest_of_list(text: str, first: Field) -> Iterator[Field]:
+    end = first.start + len(first.value)
+    while item := _NEXT_ITEM.match(text, end):
+        end = item.end()
+        if item[1].strip() and not item[1].startswith(" "):
+            yield first._replace(start=item.start(1), value=item[1].rstrip())
+
+
+def field_at(text: str, kind: Kind, key: str, position: int) -> Field | None:
+    """Read the value that follows a key's separator."""
     match = _VALUE.match(text, position)
     assert match
     assert match.lastindex
@@ -102,7 +117,7 @@ def lead_in(key: object, neighbours: Iterable[object] = (), parent: object = "")
     """
     if not isinstance(key, str):
         return ""
-    if kind_of(key) not in (Kind.NAME, Kind.POSTCODE):
+    if kind_of(key) not in (Kind.NAME, Kind.NAME_PART, Kind.LINE, Kind.POSTCODE):
         return f'"{key[-40:]}": "'
     return _lead_in(key, "|".join(map(str, neighbours)), str(parent)[-40:])
 

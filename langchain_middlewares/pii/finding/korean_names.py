@@ -33,7 +33,8 @@ _DETAILS = (
     r"|,? 01\d-|, \d{6}-"
 )
 _AFTER = (
-    rf"{_HONORIFIC}|{_DETAILS}| ?(?:{_TITLES}|드림|올림|고객|환자)|에게|한테|께|입니다|이?라고 합"
+    rf"{_HONORIFIC}|{_DETAILS}| ?(?:{_TITLES}|드림|올림|고객|환자)|에게|한테|께"
+    "|입니다|이?라고 합|인데요|이에요|예요"
 )
 _BEFORE = (
     rf"(?:{KOREAN_ROLES}|{_TITLES}|{_OTHERS})"
@@ -49,7 +50,7 @@ _NOT_NAMES = word_set("""
     고객사 고등학 공무원 공유기 관리자 구성원 구청장 기관장 김포시 김해시 노동자 도우미 마지막
     모바일 박람회 박물관 사무소 서비스 선생님 소비자 소상공 소중한 신도시 어린이 어머니 연락처
     오프라 우체국 위원장 위원회 위하여 이메일 이벤트 이미지 임산부 임원진 임직원 장애인 정규직
-    정보화 제조사 조리사 차상위 최우수 하반기 한국인 홍보관
+    이사진 정보화 제조사 조리사 차상위 최우수 하반기 한국인 홍보관
 """)
 
 
@@ -108,8 +109,8 @@ def _is_name_before_cue(match: re.Match[str]) -> bool:
 
 def _starts_no_word(name: str) -> bool:
     """Whether one weak cue is enough: the surname is common, and begins no word here."""
-    if name[:2] in KOREAN_WORDS:
-        return False
+    if name[:2] in KOREAN_WORDS:  # As 이수진 does.
+        return name[0] in "이정최" and name[-1] in "진민훈희영준호현빈숙철환"
     if name[-1] == "하" and name[0] not in "김박이최":  # The stem of a verb.
         return False
     is_common = name[0] in _SURNAMES[:45] or len(name) == 4

@@ -16,7 +16,11 @@ class Kind(Enum):
     """Perhaps a name, or else an id or a company: `customer`."""
     NAME = auto()
     """The name of a person or of a thing. Its neighbours decide."""
+    NAME_PART = auto()
+    """A part of a name if a name holds it: `first`."""
     ADDRESS = auto()
+    LINE = auto()
+    """A part of an address if an address holds it: `line1`."""
     STREET = auto()
     """One line of an address, which need hold no number: `address2`."""
     POSTCODE = auto()
@@ -44,13 +48,14 @@ _KINDS = {
     ),
     Kind.ROLE: rf"(?:{ROLES}|attn|(?:bill|ship|sold) to|signed by)s?|{KOREAN_ROLES}|수신|담당",
     Kind.NAME: r"(?:^|\b(?:display|user|client|owner|my|your|and|the) )name|(?<![가-힣] )\b이름",
+    Kind.NAME_PART: r"^(?:first|last|middle|given|family)",
     Kind.STREET: r"street(?: ?(?:address|name|line))?|addr(?:ess)? line|상세 ?주소",
     Kind.ADDRESS: r"addr(?:ess)?(?:es)?|residence|주소지?|거주지|배송지|소재지|수령지",
     Kind.POSTCODE: r"\bzip(?: ?code)?|post(?:al)? ?code|우편 ?번호",
 }
 STEMS = (
     f"name|nm|addr|street|residence|zip|post|pass|pw|secret|token|key|credential|attn|{ROLES}"
-    "|(?:bill|ship|sold).to|signed.by"
+    "|(?:bill|ship|sold).to|signed.by|first|last|middle|given|family|line.?[123]"
     f"|성 *[명함]|실명|이 *름|주 *소|거주지|배송지|소재지|수령지"
     f"|우편|비밀|비번|암호|패스워드|수신|담당|{KOREAN_ROLES}"
 )
@@ -66,7 +71,7 @@ _NEIGHBOURS = {
         r"price|\bsku\b|\bstock\b|\bbrand\b|\bversion\b|\bcuisine\b|\brating\b|\bhours\b|\bparameters"
         r"|가격|단가|재고|평점|영업"
     ),
-    "street": r"address|\baddr\b|street|주소|배송지",
+    "street": r"address|\baddr\b|street|\bline 1|주소|배송지",
 }
 
 
@@ -87,6 +92,8 @@ def _kind_of(key: str) -> Kind | None:
     words = as_words(re.sub(r"\(.*\)|[*\"'`]|^.*[:{]", "", key))
     if re.search(r"\baddr(?:ess)? [123]\Z", words):
         return Kind.STREET
+    if re.fullmatch("line [123]", words):
+        return Kind.LINE
     if re.search(r"[A-Z](?<!PUBLIC)(?<!PUB)_KEY\Z", key):  # A setting such as `STRIPE_KEY`.
         return Kind.SECRET
     words = words.rstrip("0123456789 ")

@@ -19,6 +19,7 @@ _ANY_CASE = rf"[{_LETTER}]{_REST}(?: [{_LETTER}]{_REST}){{0,2}}"
 _IS_CODE = r"[0-9_(\[@=]|[./][A-Za-z_]"
 _WHOLE_VALUE = re.compile(r"[^\W\d_]+(?:[\u0300-\u036f\s.,'’·-]{1,3}[^\W\d_]+){0,5}\.?")
 _AFTER_A_VALUE = r"(?: *[(<].*|[^!-~]*|\*+)\Z"  # A note, an emoji or the end of bold type.
+_KINDS = (Kind.PERSON, Kind.ROLE, Kind.NAME, Kind.NAME_PART)
 
 _NOT_NAMES = word_set("""
     a an and anonymous any at bool but false for from here i if in is it my n name names nan no none
@@ -63,7 +64,7 @@ _OWNED = (
 _MONEY = r"\$ ?\d|\b(?:dollars|bucks|money|funds|pay|paid|transfer|transaction|request|send|sent)"
 _MENTIONED = (
     rf"\b(?:this is|it['’]s|hi|hello|hey|thanks|thank you|{ROLES}|pay|paying|send|sending|ask|tell"
-    r"|remove|behalf of|(?:speak|spoke|talk|chat)\w* (?:to|with)"
+    r"|remove|user|behalf of|(?:speak|spoke|talk|chat)\w* (?:to|with)"
     r"|(?:booked|reserv\w+|booking) (?:for|under)"
     r"),? \Z|\b(?:regards|sincerely|thanks|cheers|best),\s{1,4}\Z"
     rf"|(?:{_MONEY}|appointment|meeting)[^.?!\n]{{0,60}} (?:to|from|with) \Z"
@@ -85,14 +86,14 @@ _ENDS_A_CUE = word_set(f"""
     is was s name of am m me myself named called dear hi hello hey thanks you pay paying send
     sending ask tell to with for under from regards sincerely cheers best mr mrs ms miss mx dr prof
     traveler traveller grandson granddaughter grandmother grandfather fiance fiancee wishes remove
-    {ROLES.replace("|", " ")} {_RELATIVES.replace("|", " ")}
+    user {ROLES.replace("|", " ")} {_RELATIVES.replace("|", " ")}
 """)
 
 
 def names(text: Text) -> Iterator[Span]:
     """Find names that something marks as a person's. A name with no cue is left alone."""
     for field in text.fields:
-        if field.kind in (Kind.PERSON, Kind.ROLE, Kind.NAME) and (length := _in_field(text, field)):
+        if field.kind in _KINDS and (length := _in_field(text, field)):
             yield field.start, field.start + length
     yield from _in_prose(text)
     if not text.plain.isascii():
@@ -112,7 +113,8 @@ def _is_known_name(name: str, *, surnames: bool = False) -> bool:
         is_listed = parts[0] in lists.given_names or (surnames and parts[0] in lists.surnames)
         return is_listed and parts[0] not in lists.everyday and parts[0] not in _PLACES_AND_PRODUCTS
     if parts[0] in lists.given_names:
-        return parts[-1] in lists.surnames or not lists.known.issuperset(parts[1:])
+        is_only_a_name = parts[0] not in lists.everyday and parts[0] not in _PLACES_AND_PRODUCTS
+        return is_only_a_name or parts[-1] in lists.surnames or not lists.known.issuperset(parts[1:])
     is_reversed = parts[1] in lists.given_names and parts[1] not in lists.everyday
     return is_reversed and (parts[0] in lists.surnames or parts[0] not in lists.known)
 
@@ -159,6 +161,10 @@ def _in_field(text: Text, field: Field) -> int:
     """Return the length of the name that a field's value starts with, or 0."""
     is_sure = field.kind is Kind.PERSON
     has_personal_neighbours = False
+    if field.kind is Kind.NAME_PART:
+        is_sure = bool(re.search(r"(?i)name\W*\Z", surroundings(text.plain, field)[1]))
+        if not is_sure:
+            return 0
     if field.kind is Kind.NAME:
         keys, parent = surroundings(text.plain, field)
         neighbours = neighbours_among(keys)

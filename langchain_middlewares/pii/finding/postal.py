@@ -58,6 +58,7 @@ _NUMBER_LAST = (
     r"(?:Rua|Avenida|Calle|Carrer|Viale?|Piazza)(?: d[aeio]l?s?)?"
     rf"(?: {_CAPITAL}){{1,3}},? \d{{1,4}}\b"
 )
+_HOLDS_LINES = r"(?i)(?:address(?:es)?|shipping|billing)\W*\Z"
 _BOX = r"P\.? ?O\.? ?(?:Box|BOX) \d{1,6}"
 _GERMAN_END = r"(?:straße|strasse|str\.|gasse|straat|gatan) \d{1,4}[a-z]?\b"
 
@@ -96,7 +97,7 @@ ADDRESS_SHAPE = (
 def addresses(text: Text) -> Iterator[Span]:
     """Find addresses that lead to a door. A city or a district alone is none."""
     for field in text.fields:
-        is_address = field.kind in (Kind.ADDRESS, Kind.STREET, Kind.POSTCODE)
+        is_address = field.kind in (Kind.ADDRESS, Kind.STREET, Kind.LINE, Kind.POSTCODE)
         if is_address and (length := _in_field(text.plain, field)):
             yield field.start, field.start + length
     yield from _english(text)
@@ -109,9 +110,10 @@ def _in_field(text: str, field: Field) -> int:
     value = field.value
     if field.kind is Kind.POSTCODE:
         code = compiled(rf"(?:{_POSTCODE})\b").match(value)
-        return (
-            code.end() if code and "street" in neighbours_among(surroundings(text, field)[0]) else 0
-        )
+        has_street = "street" in neighbours_among(surroundings(text, field)[0])
+        return code.end() if code and has_street else 0
+    if field.kind is Kind.LINE and not re.search(_HOLDS_LINES, surroundings(text, field)[1]):
+        return 0
     if re.search(
         r"mail|\b(?:ip|mac|web|memory|base|server|wallet|bind)\b|메일", as_words(field.key)
     ):
@@ -123,7 +125,7 @@ def _in_field(text: str, field: Field) -> int:
     if re.search(r"[@=<>{}\[\]_*%$\\]|://|0x|\d\.\d+\.\d|\w\(|\w:", value):
         return 0
     has_words = re.search(r"[A-ZÀ-Þ][A-Za-zÀ-ɏ]{2}|[^\x00-\u024f]{2}", value)
-    if field.kind is Kind.STREET and field.enclosed:
+    if field.kind in (Kind.STREET, Kind.LINE) and field.enclosed:
         is_label = re.search("(?i)address|^street|주소|^null|^none|^string", value)
         return len(value) * bool((has_words or re.search(r"\d", value)) and not is_label)
     has_number = re.search(r"(?<![A-Za-z.-])\d", value) and " " in value

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from langchain_middlewares._core.credentials import PRIVATE_KEY, SECRET_LABEL, TOKEN
-from langchain_middlewares.pii.finding.fields import FIELD_SHAPE, REACH, Field
-from langchain_middlewares.pii.finding.labels import Kind, as_words
+from langchain_middlewares.pii.finding.fields import FIELD_SHAPE, REACH, Field, field_at
+from langchain_middlewares.pii.finding.labels import Kind, as_words, kind_of
 from langchain_middlewares.pii.finding.text import Span, Text, compiled
 from langchain_middlewares.pii.finding.words import SOFTWARE, english, word_set
 
@@ -22,7 +22,15 @@ _STATED = (
     r"(?:[Pp]assword (?:is|was|to)|--password|(?:비밀번호|비번|패스워드)[는은가]?) [\"'`]?"
     r"(?=[!-~]{0,40}[\d!@#$%^&*])([!#-&(-_a-~]{3,128}(?<![.,;)?]))(?![자개회번분])"
 )
-SECRET_SHAPE = rf"{_BY_FORM}|{_STATED.partition('(?=')[0]}[!-~]*|{FIELD_SHAPE}[!-~]*"
+# Keys that stand apart from their values: in Kubernetes, a Dockerfile, PHP, Python and Go.
+_KEY_APART = (
+    r"""(?:\b([A-Z_]{3,60}) ?["']?,?\s{1,40}["']?value ?["']?:|\bENV (\w{3,60}) """
+    r"""|define\(["'](\w{3,60})["'],|\b(\w{3,60})(?:: \w{1,20} | :)=)"""
+)
+SECRET_SHAPE = (
+    rf"{_BY_FORM}|{_STATED.partition('(?=')[0]}[!-~]*|{FIELD_SHAPE}[!-~]*"
+    rf"|(?:PASS|PWD|SECRET|TOKEN|KEY)[A-Z]{{0,6}}[\s\S]{{0,{REACH}}}[!-~]*"
+)
 
 _STAND_IN = (
     r"(?i)\$\{|\$\(|\$[A-Z_]+\Z|%[s(]|\{.*\}|<.*>|\[[A-Z_]+\w*\]|.*(?:\*{3}|x{4}|\.{3}|…)"
@@ -32,6 +40,8 @@ _NOT_SECRET_KEY = (
     r"\b(?:page|next|continuation|cursor|sync|cancel\w*|idempotency|pad|[be]os|unk|has|is|use|show"
     r"|first|second|last|forward|backward|render|compiler|one|single|multi|low|high|boarding) "
 )
+_CALL = r"[\w.:*&!?>-]*[(\[{<]"
+_REFERENCE = r"[*&@$!]*[A-Za-z_]\w*(?:(?:\.|->|::|\?\.)[A-Za-z_]\w*)+[!?:]?|[*&@$][A-Za-z_]+"
 _OPAQUE = r"[A-Za-z0-9+/=]{16,}"
 _LABEL_WORDS = word_set("credential credentials key pass passwd password pw pwd secret token")
 _TYPE_NAMES = word_set("any bool boolean bytes int number optional required str string text")
@@ -56,6 +66,8 @@ def secrets(text: Text) -> Iterator[Span]:
 
 def _labelled(text: Text) -> Iterator[Span]:
     fields = [field for field in text.fields if field.kind is Kind.SECRET]
+    if text.mentions("pass", "pwd", "secret", "token", "key"):
+        fields += _set_apart(text.plain)
     read_to = 0  # A long run of `key=key=…` is read once.
     for field in sorted(fields, key=lambda field: field.start):
         if not field.enclosed and field.start < read_to:
@@ -65,6 +77,13 @@ def _labelled(text: Text) -> Iterator[Span]:
             read_to = field.start + len(value)
         if _is_secret(value, field):
             yield field.start, field.start + len(value)
+
+
+def _set_apart(text: str) -> Iterator[Field]:
+    for match in compiled(_KEY_APART).finditer(text):
+        key = match[match.lastindex or 0]
+        if kind_of(key) is Kind.SECRET and (field := field_at(text, Kind.SECRET, key, match.end())):
+            yield field
 
 
 def _is_secret(value: str, field: Field) -> bool:
@@ -79,10 +98,13 @@ def _is_secret(value: str, field: Field) -> bool:
     if key.endswith(" key") and not re.search(rf"{SECRET_LABEL}\Z", key):  # It may be a cache's.
         return _looks_random(value) and bool(re.fullmatch(_OPAQUE, value))
     is_setting = field.key.isupper() and key != "token"
-    if not (may_be_words or is_setting or _looks_random(value)):
+    is_long_key = key.endswith("api key") and len(value) > 15 and value.isalnum()
+    if not (may_be_words or is_setting or is_long_key or _looks_random(value)):
         return False
     if not field.enclosed:
         return not _is_code(value, field)
+    if is_password and " " not in value and re.search(r"\d", value):
+        return True
     if " " in value or not value.isascii():  # Perhaps a message or a translation.
         is_phrase = may_be_words and value.isascii() and value[0].islower()
         return is_phrase and "password" not in value and len(value.split()) < 7
@@ -110,21 +132,15 @@ def _looks_random(value: str) -> bool:
 
 def _is_code(value: str, field: Field) -> bool:
     """Whether an unquoted value is a variable, a call or a type, or the start of a sentence."""
-    rest = field.value[len(value) :]
-    if re.match(r"[\w.:*&!?>-]*[(\[{<]", value) and not (
-        field.key.isupper() and value[-1] not in ")]("
-    ):
-        return True
-    if re.fullmatch(
-        r"[*&@$!]*[A-Za-z_]\w*(?:(?:\.|->|::|\?\.)[A-Za-z_]\w*)+[!?:]?|[*&@$][A-Za-z_]+", value
-    ):
-        return True
-    if not re.fullmatch(r"[A-Za-z_]\w*[:?]?", value):
-        return not re.search(r"\d|[A-Za-z][!@#$%^&*+]|\w-\w+-", value) or bool(
-            re.fullmatch(r"\d{3}|0x\w+", value)
-        )
-    words = as_words(value).split()
     is_setting = field.key.isupper() and field.separator == "=" and not value.isupper()
+    if re.match(_CALL, value):
+        return not (field.key.isupper() and value[-1] not in ")](")
+    if re.fullmatch(_REFERENCE, value):
+        return not (is_setting and value[-1].isdigit())
+    if not re.fullmatch(r"[A-Za-z_]\w*[:?]?", value):
+        is_mixed = re.search(r"\d|[A-Za-z][!@#$%^&*+]|\w-\w+-", value)
+        return not is_mixed or bool(re.fullmatch(r"\d{3}|0x\w+", value))
+    words, rest = as_words(value).split(), field.value[len(value) :]
     if re.search(r"\d", value):
         is_numbered = not _LABEL_WORDS.isdisjoint(words) and len(words[-1]) == 1
         is_variable = is_numbered or ("_" in value and words[-1] in _LABEL_WORDS)

@@ -29,17 +29,19 @@ _ALSO_WORDS = word_set("""
     sterling stone storm strong sue summer sun sunny swift test tiger user victor violet wade walker
     wall walls ward waters watts weeks wells west white will winter wise wolf wood woods worth young
 """)
-# zxcvbn's given names are those of the United States in 1990.
+# zxcvbn's given names are those of the United States in 1990, less those that it filed elsewhere.
 _MORE_GIVEN_NAMES = word_set("""
-    aarav abdullah aditya aiden akira alessandro alexei amir amit ananya anders andrei anil arjun
-    aryan astrid ayesha bjorn chiara chloe daiki deepak dimitri divya dmitry ekaterina emeka farah
-    fatma freya giulia hana haruto henrik hiroshi hussein ibrahim igor imran irina jiho jin jisoo
-    joao jordan justin kai karim katarina kenji khalid kwame lars layla li liam logan luca lukas
-    madison mahmoud maryam mason mateo matteo mehmet mei mikhail min minji minjun minsu mohammed
-    muhammad mustafa natasha neha nikita nikolai oleg oliver pooja priya rahul raj rajesh ravi rohan
-    sakura samir sanjay santiago seojun sergei sophie sunil sven svetlana takashi tariq thiago vijay
-    vikram vladimir wei xavier yara yuki yumi yuna yuri yusuf zainab zara zoe
+    aarav abdullah aditya aiden akira alessandro alexander alexei alexis alfie amir amit ananya
+    anders andrei anil arjun aryan astrid ayesha bjorn charlie chiara chloe daiki deepak dimitri
+    divya dmitry ekaterina emeka farah fatma freya giulia hana hannah harper haruto henrik hiroshi
+    hussein ibrahim igor imran irina isla jiho jin jisoo joao jordan justin kai karim katarina kenji
+    khalid kwame lars layla li liam logan luca lucas lukas madison mahmoud maryam mason mateo matteo
+    mehmet mei mikhail min minji minjun minsu mohammed morgan muhammad mustafa natasha neha nikita
+    nikolai oleg oliver pooja priya rahul raj rajesh ravi rohan sakura samantha samir sanjay
+    santiago seojun sergei sophie sunil sven svetlana takashi tariq taylor thiago vijay vikram
+    vladimir wei xavier yara yuki yumi yuna yuri yusuf zainab zara zoe
 """)
+_MORE_SURNAMES = word_set("george henry james kim park scott thomas")
 SOFTWARE = word_set("""
     ansible debian django docker elastic grafana jenkins kafka keycloak localhost mariadb minio
     minioadmin mongo mongodb mysql nginx oracle passwd postgres postgresql python rabbit rabbitmq
@@ -97,7 +99,7 @@ def english() -> English:
         everyday=everyday,
         known=everyday.union(written, spoken),
         given_names=_MORE_GIVEN_NAMES.union(lists["female_names"], lists["male_names"]),
-        surnames=frozenset(lists["surnames"]),
+        surnames=_MORE_SURNAMES.union(lists["surnames"]),
         passwords=frozenset(lists["passwords"]),
     )
 

@@ -44,6 +44,14 @@ password: "«secret|hunter2»"  # rotate
 client_secret: «secret|9f8e7d6c5b4a39281706»
 {"apiKey": "«secret|a1b2c3d4e5f6a7b8»", "password": "«secret|pa ss w0rd!»"}
 {"access_token": "«secret|2YotnFZFEjr1zCsicMWpAA»", "token_type": "bearer"}
+{"password": "«secret|비밀번호123!»", "pwd": "«secret|pässwörd1»", "api_key": "«secret|abcdefghijklmnop»"}
+REDIS_PASSWORD=«secret|a.b.c9»
+DB_PASSWORD="«secret|it\\"s-quoted9»"
+- name: DB_PASSWORD⏎  value: «secret|s3cr3t-Value9»⏎- name: DB_HOST⏎  value: db-1
+{"name": "API_TOKEN", "value": "«secret|a8Fk29dLq0»"}
+ENV DB_PASSWORD «secret|s3cr3t-Value9»
+define('DB_PASSWORD', '«secret|s3cr3t9»');
+password: str = "«secret|s3cr3t-Value9»"⏎password := "«secret|s3cr3t9»"⏎token := lexer.Next()
 spring.datasource.password=«secret|Sup3rS3cret»
 Server=db;User Id=sa;Password=«secret|P@ssw0rd!»;Encrypt=true
 <password>«secret|s3cr3t!»</password>
@@ -83,6 +91,12 @@ from auth import name, password⏎from util import first, second
 
 @pytest.mark.parametrize("text", [*NUMBERS, *SECRETS])
 def test_exactly_the_marked_values_are_found(text):
+    assert remarked(text) == text
+
+
+@pytest.mark.parametrize("frame", ['{{"token": "{}"}}', "API_KEY='{}'", "API_KEY={} x"])
+def test_a_long_secret_is_found_whole(frame):
+    text = frame.format(f"«secret|{'A1b2' * 500}»")
     assert remarked(text) == text
 
 

@@ -12,6 +12,9 @@ NAMES = cases("""
 {"passengers": [{"name": "«person|Hope Long»", "seat": "4A"}]}
 {"customer": {"id": 7, "name": "«person|Oksana Hrytsenko»"}}
 {"full_name": "«person|山田 太郎»", "given-name": "«person|Дмитрий»"}
+{"name": {"first": "«person|Mia»", "last": "«person|Okafor»"}, "page": {"first": "Intro"}}
+{"name": [{"family": "«person|Chalmers»", "given": ["«person|Peter»", "«person|James»"]}]}
+{"recipient": "«person|Hannah Baker»", "passengers": ["«person|Ann Lee»", "«person|Omar Eze»"]}
 <customer><lastName>«person|O'Brien»</lastName></customer>
 Customer(first_name='«person|Ravi»', last_name='«person|Iyer»', tier=2)
 first_name: «person|Ingrid»⏎last_name: «person|van der Berg»
@@ -48,6 +51,7 @@ Can you remove «person|Margaret Thompson» from the reservation?
 제 이름은 «person|송예린»이고 어제 주문했어요.
 저는 «person|최준혁»이라고 합니다.
 담당자 «person|문채원» 과장에게 전달했습니다.
+저 «person|김민수»인데요, «person|이수진» 고객 주문 건이에요.
 예금주는 «person|황보람»입니다.
 받는 사람을 «person|정다은»으로 바꿔 주세요.
 «person|허준» 고객님 안녕하세요.
@@ -85,6 +89,7 @@ fname = "Called function"
 """)
 ADDRESSES = cases("""
 {"address1": "«address|12 Rue Cler»", "address2": "«address|Apt 4»", "city": "Paris", "zip": "«address|75007»"}
+{"address": {"line1": "«address|510 Townsend»", "line2": "«address|Apt 2»", "postal_code": "«address|94103»"}}
 {"shippingAddress": "«address|Keizersgracht 12, 1015 CS Amsterdam»"}
 Ship it to «address|1600 Pennsylvania Ave NW, Washington, DC 20500» please.
 I live at «address|221B Baker Street, London NW1 6XE».
@@ -111,6 +116,7 @@ They are located at «address|Rua Augusta, 90».
 NOT_ADDRESSES = cases("""
 {"address": "0x7ffd5c3e9a10", "addr": "localhost:8080", "email_address": null}
 <Node object at 0x7f3a2c1d9e50>, address: 0xDEADBEEF, bind address = db.internal
+{"poem": {"line1": "Roses are 2 red"}, "city": "Reno", "zip": "89504"}
 It is a 5 minute drive, 3 blocks down the road, in Seattle, WA.
 We sold 2 Way Radios and 4 Hard Drive cases.
 Added 1 Google Drive folder and a 2 TB Flash Drive.
