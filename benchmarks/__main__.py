@@ -6,10 +6,10 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-NEED_DATA = ("pii_accuracy", "tokens", "bill")
+NEED_DATA = ("pii_accuracy", "pii_conversations", "tokens", "bill")
 SUITES = (
     *("overhead", "alone", "history", "load", "imports"),
-    *("pii_speed", "shell", "file_search", "conformance", *NEED_DATA),
+    *("pii_speed", "pii_false_alarms", "shell", "file_search", "conformance", *NEED_DATA),
 )
 
 chosen = sys.argv[1:] or SUITES

@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 
 from benchmarks.pii_accuracy import RECOGNIZERS, stock_presidio
+from benchmarks.tables import header, row, times
 from langchain_middlewares.pii import PIIMiddleware
 from langchain_middlewares.testing import ScriptedModel
 
@@ -70,17 +71,17 @@ def cpu_ms(work, *args):
 
 def throughput():
     types = [name for name in RECOGNIZERS if name != "url"]
-    detectors = PIIMiddleware(types).detector, stock_presidio(types)
-    print("| text | size | here, ms | stock Presidio, ms | ratio |\n|---|---|---|---|---|")
+    detectors = stock_presidio(types), PIIMiddleware(types).detector, PIIMiddleware().detector
+    header("text", "size", "stock Presidio, ms", "same types", "ratio", "default set", "ratio")
     for size, runs in ((2_000, 30), (1_000_000, 1)):
         for name, line in KINDS.items():
             texts = [document(line, size, seed) for seed in range(runs)]
             for detect in detectors:
                 detect(document(line, 20_000, seed=-1) + " 4111111111111111")
-            mine, stock = (statistics.median(cpu_ms(d, t) for t in texts) for d in detectors)
-            print(
-                f"| {name} | {size:,} | {mine:.2f} | {stock:.1f} | {stock / mine:.0f} |", flush=True
+            stock, same, default = (
+                statistics.median(cpu_ms(detect, text) for text in texts) for detect in detectors
             )
+            row(name, f"{size:,}", stock, same, times(stock, same), default, times(stock, default))
 
 
 def scaling():
@@ -88,8 +89,8 @@ def scaling():
     clean("4111111111111111")
     print("| text | 1 MB, ms | 10 MB, ms |\n|---|---|---|")
     for name, line in KINDS.items():
-        times = [f"{cpu_ms(clean, document(line, size)):.0f}" for size in (10**6, 10**7)]
-        print(f"| {name} | {' | '.join(times)} |", flush=True)
+        costs = [f"{cpu_ms(clean, document(line, size)):.0f}" for size in (10**6, 10**7)]
+        print(f"| {name} | {' | '.join(costs)} |", flush=True)
 
 
 def stream():

@@ -132,7 +132,7 @@ class Detector:
     """Finds the values of some types. It keeps nothing of what it reads.
 
     `by_default` are the types that the user did not name. Of those, `ip` and `mac_address`
-    leave out the addresses of no one machine.
+    leave out the addresses of no one machine, and `person` uses a model only if it is given one.
     """
 
     def __init__(
@@ -169,7 +169,8 @@ class Detector:
                     builtin = builtin._replace(find=partial(builtin.find, impersonal=is_named))
                 self._formats.append((name, builtin))
                 if builtin.find is names.names:
-                    finders += _name_models(analyzer, spacy_model, score_threshold)
+                    model = spacy_model or (presidio.installed_model() if is_named else None)
+                    finders += _name_models(analyzer, model, score_threshold)
             elif not finders:
                 finders = _from_presidio(name, analyzer, score_threshold)
             self._formats += [(name, Format(finder)) for finder in finders]

@@ -114,7 +114,9 @@ def _is_known_name(name: str, *, surnames: bool = False) -> bool:
         return is_listed and parts[0] not in lists.everyday and parts[0] not in _PLACES_AND_PRODUCTS
     if parts[0] in lists.given_names:
         is_only_a_name = parts[0] not in lists.everyday and parts[0] not in _PLACES_AND_PRODUCTS
-        return is_only_a_name or parts[-1] in lists.surnames or not lists.known.issuperset(parts[1:])
+        return (
+            is_only_a_name or parts[-1] in lists.surnames or not lists.known.issuperset(parts[1:])
+        )
     is_reversed = parts[1] in lists.given_names and parts[1] not in lists.everyday
     return is_reversed and (parts[0] in lists.surnames or parts[0] not in lists.known)
 

@@ -9,6 +9,7 @@ import unicodedata
 import pytest
 
 from benchmarks.pii_accuracy import ours, score
+from benchmarks.pii_conversations import conversations, recall
 from langchain_middlewares.pii import PIIMiddleware, PIIScanError
 from langchain_middlewares.pii.finding.detector import FORMATS
 from tests.pii.finding.documents import DOCUMENTS
@@ -155,8 +156,26 @@ def test_regions_and_the_allow_list():
 
 @pytest.mark.parametrize(
     "unit",
-    ["a", "a.", "@a", "1", "1 ", "1.", "+1", "a:", "::", "-eyJ", "%40", "://a", "가@", "sk-",
-     "password=", "pw:", "name,\n", "김"],
+    [
+        "a",
+        "a.",
+        "@a",
+        "1",
+        "1 ",
+        "1.",
+        "+1",
+        "a:",
+        "::",
+        "-eyJ",
+        "%40",
+        "://a",
+        "가@",
+        "sk-",
+        "password=a",
+        "pw:",
+        "name,\n",
+        "김",
+    ],
 )
 def test_a_value_is_found_beside_a_long_run(unit):
     # A quadratic pattern would take minutes here.
@@ -237,7 +256,20 @@ assert events == [False], events
 @pytest.mark.parametrize(("name", "least_recall"), [("english", 0.88), ("korean", 0.97)])
 def test_accuracy_on_labelled_texts(data_dir, name, least_recall):
     scores = score(data_dir / "pii" / f"{name}.jsonl", ours)
-    _, recall, precision = scores.pop("all")
-    assert recall >= least_recall
+    _, share, precision = scores.pop("all")
+    assert share >= least_recall
     assert precision >= 0.93
     assert {kind: row for kind, row in scores.items() if row[1] < 0.85 or row[2] < 0.93} == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "least"),
+    [
+        ("airline", 5, {"names": 0.97, "birth dates": 0.97, "addresses": 0.9}),
+        ("korean-support", 4, {"names": 0.88, "addresses": 0.92, "accounts": 0.85}),
+        ("dialogues", 4, {"names": 0.5, "addresses": 0.9}),
+    ],
+)
+def test_recall_through_an_agent(data_dir, name, step, least):
+    scores = recall(conversations(data_dir, name)[::step], PIIMiddleware(strategy="pseudonymize"))
+    assert {kind: scores[kind] for kind in least if scores[kind][1] < least[kind]} == {}

@@ -44,7 +44,8 @@ password: "«secret|hunter2»"  # rotate
 client_secret: «secret|9f8e7d6c5b4a39281706»
 {"apiKey": "«secret|a1b2c3d4e5f6a7b8»", "password": "«secret|pa ss w0rd!»"}
 {"access_token": "«secret|2YotnFZFEjr1zCsicMWpAA»", "token_type": "bearer"}
-{"password": "«secret|비밀번호123!»", "pwd": "«secret|pässwörd1»", "api_key": "«secret|abcdefghijklmnop»"}
+{"password": "«secret|비밀번호123!»", "pwd": "«secret|pässwörd1»"}
+{"api_key": "«secret|abcdefghijklmnop»"}
 REDIS_PASSWORD=«secret|a.b.c9»
 DB_PASSWORD="«secret|it\\"s-quoted9»"
 - name: DB_PASSWORD⏎  value: «secret|s3cr3t-Value9»⏎- name: DB_HOST⏎  value: db-1
