@@ -121,6 +121,11 @@ class Task:
         notes: dict[str, Any] = vars(self._loop()).setdefault("middleware_notes", {})
         return notes
 
+    @property
+    def first_checkpoint_id(self) -> str:
+        """The checkpoint that the thread was at when this `invoke` or `stream` began."""
+        return str(cast("Any", self._loop()).checkpoint_id_saved)
+
     def can_pause(self, outer: Task) -> bool:
         """Whether an interrupt here pauses the run of `outer`, and could be resumed with it."""
         own, other = cast("Any", self._loop()), cast("Any", outer._loop())
@@ -321,6 +326,12 @@ class SharedNotes:
         self._loop = cast("Any", task._loop())
         self._is_async = is_async
         self.checkpoint_id: str = checkpoint_id or self._loop.checkpoint["id"]
+
+    @property
+    def can_wait(self) -> bool:
+        """False in sync code on the run's event loop, which the checkpointer needs to answer."""
+        is_on_loop = isinstance(self._loop, AsyncPregelLoop) and asyncio._get_running_loop()
+        return self._is_async or not is_on_loop
 
     def loaded(self) -> dict[str, Any]:
         """Return the notes that came with the task's own checkpoint. This reads nothing."""

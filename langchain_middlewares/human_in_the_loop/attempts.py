@@ -1,7 +1,7 @@
 """One decision, one run: a worker claims a call in the checkpointer before it runs it."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -91,9 +91,9 @@ async def claim(notes: SharedNotes, name: str, decision: Decision) -> Attempt:
     return Attempt(notes, key, standing, is_ours, is_ours and number == 0, finished)
 
 
-def earlier_decision(notes: SharedNotes, name: str) -> Decision | None:
-    """Return the decision that an earlier run of this task claimed the call with."""
-    decision: Decision | None = notes.loaded().get(f"{name} 0", {}).get("decision")
+def first_decision(notes: Mapping[str, Any], name: str) -> Decision | None:
+    """Return the decision that the call was first claimed with, if it has been."""
+    decision: Decision | None = notes.get(f"{name} 0", {}).get("decision")
     return decision
 
 

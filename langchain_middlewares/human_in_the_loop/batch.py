@@ -13,7 +13,7 @@ from langchain_middlewares._core.boundary.privacy import for_record, reveal
 from langchain_middlewares._core.framework import Pauses, SharedNotes, Task
 from langchain_middlewares._core.record import history
 from langchain_middlewares._core.step import State
-from langchain_middlewares.human_in_the_loop.attempts import claim
+from langchain_middlewares.human_in_the_loop.attempts import claim, first_decision
 from langchain_middlewares.human_in_the_loop.results import declined
 from langchain_middlewares.human_in_the_loop.review import (
     Decision,
@@ -55,8 +55,8 @@ async def review_reply(
     for (call, _), decision in zip(reviewed, decisions, strict=True):
         gate._report(call, decision)
         edits.pop(call["id"], None)
-        if not lets_run(decision):  # Another worker may have started the call.
-            decision = (await claim(notes, name_of_claim(call), decision)).decision
+        if not lets_run(decision):
+            decision = await _standing(notes, name_of_claim(call), decision)
         if not lets_run(decision):
             answers.append(for_record(declined(call, decision)))
             continue
@@ -109,6 +109,13 @@ def _to_review(
     if not by_rule and (shown or pauses.has_stray_answer):
         return [(call, gate._prepare(request_for(call, state, runtime), runtime)) for call in calls]
     return by_rule
+
+
+async def _standing(notes: SharedNotes, name: str, refusal: Decision) -> Decision:
+    """A refusal comes too late if another worker has started the call."""
+    if notes.can_wait:
+        return (await claim(notes, name, refusal)).decision
+    return first_decision(notes.loaded(), name) or refusal  # In a subclass's sync `after_model`.
 
 
 def _check_rename(gate: HumanInTheLoopMiddleware, known: list[str] | None, name: str) -> None:

@@ -11,11 +11,10 @@ from langchain.agents.middleware import (
     ToolCallRequest,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import RemoveMessage, ToolCall, ToolMessage
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langchain_core.messages import ToolCall
 from langgraph.runtime import Runtime
 
-from langchain_middlewares._core.boundary.approvals import EDITS_KEY, PENDING_KEY, awaits_review
+from langchain_middlewares._core.boundary.approvals import EDITS_KEY, PENDING_KEY
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.guards import Guard, ToolStart
 from langchain_middlewares._core.boundary.privacy import reveal
@@ -28,7 +27,7 @@ from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import State, Step, check_alone
 from langchain_middlewares._core.tool_names import NameCheck, Tool, all_tools, name_of
 from langchain_middlewares.base import IO, ModelHandler, ToolHandler, ToolResult
-from langchain_middlewares.human_in_the_loop import batch, context, nested, own, results
+from langchain_middlewares.human_in_the_loop import abandoned, batch, context, nested, own, results
 from langchain_middlewares.human_in_the_loop.arguments import schema_of
 from langchain_middlewares.human_in_the_loop.options import Rules
 from langchain_middlewares.human_in_the_loop.review import Decision, Mode, Review
@@ -106,21 +105,11 @@ class HumanInTheLoopMiddleware(StackMember, Guard):
 
     def before_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
         """Answer the calls left open when the user wrote again instead of deciding."""
+        return run_sync(abandoned.close_calls(self.name, state, is_async=False))
 
-        def answer(call: ToolCall) -> ToolMessage:
-            if not awaits_review(state, call):
-                return history.no_result(call)
-            emit(self.name, "abandoned", tool=call["name"], tool_call_id=call["id"])
-            text = "This call was not run: the user sent a new message instead of approving it."
-            return history.not_run(call, text, self.name)
-
-        messages = state["messages"]
-        if not messages or messages[-1].type != "human":
-            return None
-        fixed = history.repaired(messages, answer)
-        if fixed is messages:
-            return None
-        return {"messages": [RemoveMessage(id=REMOVE_ALL_MESSAGES), *fixed], PENDING_KEY: {}}
+    async def abefore_agent(self, state: State, runtime: Runtime[Any]) -> dict[str, Any] | None:
+        """Answer the calls left open when the user wrote again instead of deciding."""
+        return await abandoned.close_calls(self.name, state, is_async=True)
 
     async def around_model(
         self, request: ModelRequest[Any], handler: ModelHandler, io: IO

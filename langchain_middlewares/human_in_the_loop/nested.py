@@ -23,7 +23,7 @@ from langchain_middlewares._core.framework import (
 from langchain_middlewares._core.hooks.io import run_sync
 from langchain_middlewares._core.step import Step
 from langchain_middlewares.human_in_the_loop import results
-from langchain_middlewares.human_in_the_loop.attempts import claim, earlier_decision
+from langchain_middlewares.human_in_the_loop.attempts import claim, first_decision
 from langchain_middlewares.human_in_the_loop.passes import passes_for, passing
 from langchain_middlewares.human_in_the_loop.review import actions_in, is_action, request_for
 
@@ -102,7 +102,7 @@ class _NestedCall:
         notes, pauses, question = SharedNotes(task, is_async), Pauses(task), self._question(task)
         call["id"] = call["id"] or question[:16]
         name = f"{task.id} {question}"
-        decision = earlier_decision(notes, name)
+        decision = first_decision(notes.loaded(), name)
         if decision is None:
             runtime = self._step.runtime
             assert runtime is not None

@@ -15,7 +15,7 @@ from langchain_middlewares._core.framework import Pauses, SharedNotes, Task, is_
 from langchain_middlewares.base import ToolHandler, ToolResult
 from langchain_middlewares.human_in_the_loop import batch, results
 from langchain_middlewares.human_in_the_loop.arguments import tool_problems
-from langchain_middlewares.human_in_the_loop.attempts import Attempt, claim, earlier_decision
+from langchain_middlewares.human_in_the_loop.attempts import Attempt, claim, first_decision
 from langchain_middlewares.human_in_the_loop.passes import passing
 from langchain_middlewares.human_in_the_loop.review import actions_in, is_action
 
@@ -71,7 +71,8 @@ async def _claim(
 
     notes, name = SharedNotes(task, is_async), f"{task.id} {gate.name}"
     review = gate._review(request, runtime)
-    if review is None and (problems or earlier_decision(notes, name) or _was_shown(task, call)):
+    is_decided = first_decision(notes.loaded(), name) is not None
+    if review is None and (problems or is_decided or _was_shown(task, call)):
         review = gate._prepare(request, runtime)
     if review is None:
         return None

@@ -16,7 +16,8 @@ from langchain_middlewares import (
 )
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.human_in_the_loop.support import REFUND, answer, asked, calling, edit, gate, said
-from tests.support import on_thread
+from tests.stacks.savers import run_on
+from tests.support import decide, on_thread
 
 CLERK, MANAGER = {"role": "clerk"}, {"role": "manager"}
 FOR_CLERKS = {
@@ -228,6 +229,22 @@ def test_a_resume_without_the_context_of_a_limit_leaves_the_review_open(run, sho
 def test_a_context_that_no_rule_reads_may_be_left_out(run, shop, mode):
     agent = shop.agent(calling(REFUND), gate(mode, refund={**FOR_CLERKS, "when": bool}))
     assert said(run(agent, answer(run(agent, "go", context=CLERK)))) == "refunded 50"
+
+
+def test_sync_overrides_of_the_node_hooks_work_on_a_real_checkpointer(run, shop, tmp_path):
+    class Custom(HumanInTheLoopMiddleware):
+        def before_agent(self, state, runtime):
+            return super().before_agent(state, runtime)
+
+        def after_model(self, state, runtime):
+            return super().after_model(state, runtime)
+
+    def build(saver):
+        return shop.agent(calling(REFUND), Custom({"refund": True}), checkpointer=saver)
+
+    result, _ = run_on(run, tmp_path / "db", build, "go", "go on", decide("reject"))
+    assert "rejected" in said(result)
+    assert shop.ran == []
 
 
 def test_an_edit_holds_beside_langchains_own_gate(run, shop, order):

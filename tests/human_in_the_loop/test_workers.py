@@ -50,18 +50,25 @@ def stop_at_every_step(worker, is_stopped):
     return outcomes
 
 
-@on(SETUPS[:4])
-def test_a_kill_at_any_step(worker):
+def is_killed(worker, approval, step):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([Worker.__module__])
+    process = processes.Process(target=worker.run_until_killed, args=(approval, step))
+    process.start()
+    process.join()
+    assert process.exitcode <= 0
+    return process.exitcode < 0
 
-    def is_killed(worker, approval, step):
-        process = processes.Process(target=worker.run_until_killed, args=(approval, step))
-        process.start()
-        process.join()
-        assert process.exitcode <= 0
-        return process.exitcode < 0
 
+@on([("sqlite", "batched", is_async, False, "exit") for is_async in (False, True)])
+def test_a_new_message_after_a_kill_does_not_deny_the_payment(worker):
+    assert is_killed(worker, answer(worker.run("go")), "after payment")
+    assert worker.paid == 1
+    assert "or its result was lost" in worker.run("Did it work?")["messages"][2].text
+
+
+@on(SETUPS[:4])
+def test_a_kill_at_any_step(worker):
     outcomes = stop_at_every_step(worker, is_killed)
     assert outcomes == {("refunded", 1), ("unknown", 0), ("unknown", 1)}
 

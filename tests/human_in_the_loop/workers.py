@@ -109,7 +109,7 @@ def _at(last_step, stop):
     steps = itertools.count()
 
     def on_step(name):
-        if next(steps) == last_step:
+        if last_step in (next(steps), name):
             stop()
 
     return on_step
