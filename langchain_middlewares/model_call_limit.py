@@ -10,7 +10,7 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.by_context import ByContext
 from langchain_middlewares._core.call_limits import CallLimit
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_choice
 from langchain_middlewares._core.record.history import current_turn
 from langchain_middlewares._core.record.stopping import (
@@ -70,7 +70,7 @@ class ModelCallLimitMiddleware(CallLimit):
         thread, run = thread + 1, run + 1
         error = self._exceeded(thread, run)
         if error and self.exit_behavior == "answer":
-            record(self.name, "last call", thread_count=thread, run_count=run)
+            emit(self.name, "last call", thread_count=thread, run_count=run)
             response = await handler(for_last_answer(request))
             response = as_last_answer(response, self.name, self.limit_message(error))
         else:
@@ -92,7 +92,7 @@ class ModelCallLimitMiddleware(CallLimit):
         thread, run = _counts(step.state)
         error = self._exceeded(thread, run)
         if error:
-            record(self.name, "limit reached", thread_count=thread, run_count=run)
+            emit(self.name, "limit reached", thread_count=thread, run_count=run)
             closing = None if self.exit_behavior == "error" else partial(self.limit_message, error)
             raise step.refuse(error, self.name, closing)
 

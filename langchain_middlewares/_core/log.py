@@ -81,9 +81,6 @@ def emit(
         sink._hear(step, happened)
 
 
-record = emit
-
-
 def _log(event: Event) -> None:
     details = "".join(f" {key}={_on_one_line(value)}" for key, value in event.facts.items())
     shared = ("middleware", "facts", "thread_id", "run_id", "tool_call_id")

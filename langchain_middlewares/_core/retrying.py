@@ -8,7 +8,7 @@ from typing import Literal
 from langchain_middlewares._core.credentials import without_credentials
 from langchain_middlewares._core.failures import ErrorFilter, error_filter, must_propagate
 from langchain_middlewares._core.hooks.io import IO
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_choice, check_count, check_number
 from langchain_middlewares._core.providers.errors import retry_after, status_of
 from langchain_middlewares._core.stack import StackMember
@@ -96,9 +96,9 @@ class Retrying(StackMember):
                 wait = self.delay(error, attempts) if again else None
                 kind, status = type(error).__name__, status_of(error)
                 if wait is None:
-                    record(self.name, "gave up", attempts=attempts, error=kind, status=status)
+                    emit(self.name, "gave up", attempts=attempts, error=kind, status=status)
                     return Failure(error, attempts, retryable)
-                record(self.name, "retry", wait=round(wait, 3), error=kind, status=status)
+                emit(self.name, "retry", wait=round(wait, 3), error=kind, status=status)
             await io.sleep(wait)
 
     def _report(self, failure: Failure, default: str) -> str:

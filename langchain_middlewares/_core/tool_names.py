@@ -12,7 +12,7 @@ from langchain_core.tools import BaseTool
 
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.failures import MisconfiguredError
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 
 Tool = BaseTool | dict[str, Any]
 
@@ -90,7 +90,7 @@ class NameCheck:
                     )
             if name not in self._logged:  # Not an error, because tools can be added later.
                 self._logged.add(name)
-                record(self._owner, "unknown tool", logging.WARNING, tool=name)
+                emit(self._owner, "unknown tool", logging.WARNING, tool=name)
         self._passed = present
 
 

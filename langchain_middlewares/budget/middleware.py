@@ -21,7 +21,7 @@ from langchain_middlewares._core.by_context import (
 )
 from langchain_middlewares._core.failures import MisconfiguredError
 from langchain_middlewares._core.hooks.io import BLOCKING, SUSPENDING, run_sync
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_choice, check_text
 from langchain_middlewares._core.providers.usage import bill_for
 from langchain_middlewares._core.record.history import map_results
@@ -115,7 +115,7 @@ class BudgetMiddleware(Guard, StackMember):
         try:
             if error is None:
                 return await handler(request)
-            record(self.name, "last call", budget=error.budget)
+            emit(self.name, "last call", budget=error.budget)
             response = await handler(for_last_answer(request))
             return as_last_answer(response, self.name, self.limit_message(error))
         finally:
@@ -158,7 +158,7 @@ class BudgetMiddleware(Guard, StackMember):
             return
         error = used_up(self._limits(step), step, {})
         if error:
-            record(self.name, "limit reached", budget=error.budget)
+            emit(self.name, "limit reached", budget=error.budget)
             closing = None if self.exit_behavior == "error" else partial(self.limit_message, error)
             raise step.refuse(error, self.name, closing)
         passed[:] = [totals]

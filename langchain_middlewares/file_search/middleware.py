@@ -14,7 +14,7 @@ from typing import Literal
 
 from langchain_core.tools import StructuredTool, ToolException
 
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_count, check_number
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares.file_search.grep import Grep, Lines
@@ -189,11 +189,11 @@ class FilesystemFileSearchMiddleware(StackMember):
         return []
 
     def _capped(self, shown: str, arguments: str) -> str:
-        record(self.name, "capped results", limit=self.max_results)
+        emit(self.name, "capped results", limit=self.max_results)
         return f"Showing {shown} results. Narrow the search by its {arguments} or path."
 
     def _timed_out(self, error: OutOfTimeError, has_results: bool) -> str:
-        record(self.name, "timed out")
+        emit(self.name, "timed out")
         if not has_results:
             raise ToolException(str(error))
         return f"These results are incomplete. {error}"

@@ -17,7 +17,7 @@ from langchain_core.tools import BaseTool
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.by_context import ByContext, check_option, text_for
 from langchain_middlewares._core.failures import GuardError
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_choice, check_count, check_text
 from langchain_middlewares._core.record import stopping
 from langchain_middlewares._core.record.history import last_ai_id, rounds
@@ -123,10 +123,10 @@ class LoopDetectionMiddleware(StackMember):
         if excess < 0:
             response = await handler(request)
         elif excess < _GRACE:
-            record(self.name, "nudge")
+            emit(self.name, "nudge")
             response = await handler(with_notice(request, self.nudge, "loop_detection"))
         else:
-            record(self.name, "loop stopped")
+            emit(self.name, "loop stopped")
             message = self._message_for(current_step())
             if stopping.must_raise(self.exit_behavior, memory["stops"]):
                 raise LoopDetectedError(message)

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares.shell.ownership import Key, Run
 from langchain_middlewares.shell.session import Session
 
@@ -59,7 +59,7 @@ class Pool:
         idle = [key for key in self._sessions if key not in held]
         excess = idle[: max(0, len(idle) - self._max_idle)]
         for _ in excess:
-            record(self._owner, "idle session closed", max_idle_sessions=self._max_idle)
+            emit(self._owner, "idle session closed", max_idle_sessions=self._max_idle)
         return [self._sessions.pop(key) for key in excess]
 
     def close(self, thread_id: str | None = None) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from langchain.agents.middleware import PIIDetectionError
 
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares.shell.output import Output, paragraphs
 from langchain_middlewares.shell.process import Job, Outcome
 from langchain_middlewares.shell.redaction import without_values
@@ -78,23 +78,23 @@ def describe(setup: Setup, shell: Shell, outcome: Outcome, output: Output, secon
     try:
         text, facts = output.render(setup.rules)
     except PIIDetectionError as error:
-        record(setup.owner, "output blocked", logging.WARNING, pii_type=error.pii_type)
+        emit(setup.owner, "output blocked", logging.WARNING, pii_type=error.pii_type)
         text, is_blocked = f"Output blocked: detected {error.pii_type}.", True
         facts = {"matches": {error.pii_type: without_values(error.matches)}}
     redactions = sum(map(len, facts.get("redaction_matches", {}).values()))
     if redactions:
-        record(setup.owner, "output redacted", matches=redactions)
+        emit(setup.owner, "output redacted", matches=redactions)
 
     parts = [text]
     if timed_out:
-        record(setup.owner, "command timed out")
+        emit(setup.owner, "command timed out")
         parts.insert(0, f"Error: Command timed out after {seconds:.1f} seconds.")
     elif not text:
         parts = ["<no output>"]
     if outcome.ending == "exited":
-        record(setup.owner, "shell exited")
+        emit(setup.owner, "shell exited")
     if isinstance(setup.policy, ConfinedExecutionPolicy) and _shows_denial(text, shell):
-        record(setup.owner, "access denied")
+        emit(setup.owner, "access denied")
         network = "" if setup.policy.network_enabled else " The network is off."
         parts.append(_CONFINED.format(network=network))
     if not shell.process:

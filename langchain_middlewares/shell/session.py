@@ -6,7 +6,7 @@ import threading
 from typing import Any
 from uuid import uuid4
 
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares.shell import replies
 from langchain_middlewares.shell.arguments import Call
 from langchain_middlewares.shell.errors import ShellStartError
@@ -66,7 +66,7 @@ class Session:
                     raise
                 # It started before, so the model may have broken it. The error stays out of the
                 # reply because it quotes a startup command, which may hold a secret.
-                record(self._setup.owner, "restart failed", logging.WARNING)
+                emit(self._setup.owner, "restart failed", logging.WARNING)
                 return Reply(replies.RESTART_FAILED)
 
     def _take_over(self, last: dict[str, Any]) -> None:
@@ -78,7 +78,7 @@ class Session:
         self._are_files_lost = self._is_loss_untold and self._shell.is_temporary
 
     def _restart(self, stop: Stop) -> Reply:
-        record(self._setup.owner, "session restarted")
+        emit(self._setup.owner, "session restarted")
         self._shell.end()
         self.directory = None
         self._shell.start(stop)
@@ -103,14 +103,14 @@ class Session:
         else:
             self._step_of_loss = step
         if outcome.ending == "stopped":
-            record(self._setup.owner, "command stopped")
+            emit(self._setup.owner, "command stopped")
             self._is_loss_untold = self._shell.process is None
             return Reply(replies.STOPPED)
         self._is_loss_untold = False
         return replies.describe(self._setup, self._shell, outcome, output, seconds)
 
     def _tell_of_loss(self, step: object) -> Reply:
-        record(self._setup.owner, "session lost", logging.WARNING)
+        emit(self._setup.owner, "session lost", logging.WARNING)
         sentences = [replies.LOST]
         if self._are_files_lost:
             sentences.append(replies.FILES_LOST)

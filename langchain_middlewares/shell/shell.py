@@ -10,7 +10,7 @@ from uuid import uuid4
 from langchain.agents.middleware import DockerExecutionPolicy, PIIDetectionError
 from langchain.agents.middleware.shell_tool import BaseExecutionPolicy  # type: ignore[attr-defined]
 
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares.shell.arguments import encodable
 from langchain_middlewares.shell.errors import ShellStartError
 from langchain_middlewares.shell.folder import FOLDER_VARIABLE, SessionFolder
@@ -141,7 +141,7 @@ class Shell:
             for position, command in enumerate(self._setup.shutdown_commands, 1):
                 if self.has_started and not self._shut_down_with(command):
                     event = "shutdown command failed"
-                    record(self._setup.owner, event, logging.WARNING, position=position)
+                    emit(self._setup.owner, event, logging.WARNING, position=position)
         finally:
             self.end(self._policy.termination_timeout)
             if self.folder:

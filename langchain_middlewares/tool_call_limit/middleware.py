@@ -17,7 +17,7 @@ from langchain_middlewares._core.boundary.approvals import as_reviewed
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.by_context import ByContext
 from langchain_middlewares._core.call_limits import CallLimit
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_choice, check_text
 from langchain_middlewares._core.record.history import (
     last_ai_id,
@@ -116,7 +116,7 @@ class ToolCallLimitMiddleware(CallLimit):
         elif self._room(ledger) > 0:
             response = self._admit(await handler(request), ledger)
         elif self.exit_behavior == "answer" and (ledger.refusals or not self.tool_name):
-            record(self.name, "last call", thread_count=ledger.thread, run_count=ledger.run)
+            emit(self.name, "last call", thread_count=ledger.thread, run_count=ledger.run)
             text = self.limit_message(self._error(ledger))
             response = as_last_answer(await handler(for_last_answer(request)), self.name, text)
             response = self._admit(response, ledger)
@@ -167,7 +167,7 @@ class ToolCallLimitMiddleware(CallLimit):
         return response
 
     def _block(self, call: ToolCall) -> ToolMessage:
-        record(self.name, "call blocked", tool=call["name"])
+        emit(self.name, "call blocked", tool=call["name"])
         return not_run(call, self.blocked_message(call), self.name)
 
     def _blocked_late(self, state: State, ledger: Ledger) -> bool:
@@ -190,7 +190,7 @@ class ToolCallLimitMiddleware(CallLimit):
         if self.exit_behavior == "error" and response.result:
             # Raise at the next step: to raise now would lose what every layer counted in this one.
             return skip_calls(response, self.name)
-        record(self.name, "limit reached", thread_count=ledger.thread, run_count=ledger.run)
+        emit(self.name, "limit reached", thread_count=ledger.thread, run_count=ledger.run)
         if must_raise(self.exit_behavior, stops):
             raise error
         return stop_after(response, self.name, self.limit_message(error))

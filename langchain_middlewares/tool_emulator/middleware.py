@@ -17,7 +17,7 @@ from langchain_middlewares._core.boundary.calls import resolve_model
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.failures import MisconfiguredError
-from langchain_middlewares._core.log import record
+from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.record.history import map_results, rounds
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import State
@@ -130,7 +130,7 @@ class LLMToolEmulator(StackMember):
         text = self.build_prompt(tool, asked.tool_calls[0]["args"], _earlier_results(state))
         prompt = conceal([HumanMessage(text)])
         reply = await io.ask(model, prompt, source="tool_emulation")
-        record(self.name, "emulated", tool=tool["name"])
+        emit(self.name, "emulated", tool=tool["name"])
         watch.was_emulated = True
         return str(reply.text)
 
