@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
-from langchain_core.callbacks import BaseCallbackManager
 
 from langchain_middlewares._core import framework
 from langchain_middlewares._core.boundary.current import current_step
@@ -18,14 +17,15 @@ from langchain_middlewares._core.record.history import not_run
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import State, Step
 from langchain_middlewares.base import ModelHandler, ToolHandler, ToolResult
-from langchain_middlewares.pii import inspection, output, record, tools
+from langchain_middlewares.pii import inspection, record
 from langchain_middlewares.pii.policy import Policy, Surface, cleans
-from langchain_middlewares.pii.protection import protected
-from langchain_middlewares.pii.restoring import Restorer
-from langchain_middlewares.pii.stream import Replies
+from langchain_middlewares.pii.replacing.withholding import last_reply, raise_refusal
+from langchain_middlewares.pii.request import protected
+from langchain_middlewares.pii.restoring import calls
+from langchain_middlewares.pii.restoring.reply import Restorer
+from langchain_middlewares.pii.streams.cleaned import clean_streams
 from langchain_middlewares.pii.team import Team
-from langchain_middlewares.pii.thread import STATE_KEY, PIIState
-from langchain_middlewares.pii.withholding import last_reply, raise_refusal
+from langchain_middlewares.pii.thread.state import STATE_KEY, PIIState
 
 
 class PIIGuard(PrivacyGuard, StackMember):
@@ -67,10 +67,10 @@ class PIIGuard(PrivacyGuard, StackMember):
             raise_refusal(message)
         if not cleans(team.policies, Surface.OUTPUT):
             return await handler(request)
-        await _clean_streams(team, step, framework.current_config(), io)
+        await clean_streams(team, step, framework.current_config(), io)
         response = await handler(request)
         counts: Counter[str] = Counter()
-        clean = partial(output.cleaned, team.rules(Surface.OUTPUT), response, counts)
+        clean = partial(record.cleaned_response, team.rules(Surface.OUTPUT), response, counts)
         response = await team.run(io, clean, response.result)
         team.report(counts, "output")
         return response
@@ -83,13 +83,13 @@ class PIIGuard(PrivacyGuard, StackMember):
         if self is not step.leader(PIIGuard):
             return await handler(request)
         team = self._team(step)
-        request, objection = tools.checked(team.thread, request, step.state["messages"])
+        request, objection = calls.checked(team.thread, request, step.state["messages"])
         if objection:
             emit(team.name, objection.event, tool=request.tool_call["name"])
             return not_run(request.tool_call, objection.text, self.name)
         checked: set[str | None] = step.note(set, ToolStart)
         checked.add(request.tool_call["id"])
-        await _clean_streams(team, step, getattr(request.runtime, "config", None), io)
+        await clean_streams(team, step, getattr(request.runtime, "config", None), io)
         try:
             result = await handler(request)
         except BaseException as error:
@@ -149,7 +149,7 @@ class PIIGuard(PrivacyGuard, StackMember):
         if is_checked or self is not step.leader(PIIGuard):
             return
         team = self._team(step)
-        objection = tools.objection_to(team.thread, tool.name, tool.args, None)
+        objection = calls.objection_to(team.thread, tool.name, tool.args, None)
         if objection:
             emit(team.name, objection.event, tool=tool.name)
             raise step.refuse(GuardError(objection.text), self.name)
@@ -174,24 +174,3 @@ class PIIGuard(PrivacyGuard, StackMember):
             policies = tuple(member._policy for member in members)
             teams.append(Team(name, policies, step.state, step.context))
         return teams[0]
-
-
-async def _clean_streams(team: Team, step: Step, config: Any, io: IO) -> None:
-    """Apply the one-way rules to all that the rest of this step streams, sub-agents included."""
-    manager = config.get("callbacks") if config else None
-    cleaned: list[BaseCallbackManager] = step.note(list, _clean_streams)
-    if not (team.has_one_way and framework.is_streamed(manager)) or manager in cleaned:
-        return
-    assert isinstance(manager, BaseCallbackManager)
-    cleaned.append(manager)
-    for policy in team.policies:
-        if io.is_async and not policy.detector.is_quick:
-            await io.offload(policy.detector.load)  # Tokens are rewritten on the event loop.
-    if step.is_tool_call and cleans(team.policies, Surface.TOOL_RESULTS):
-        results = tools.ToolEvents(team.rules(Surface.TOOL_RESULTS), ("delta", "output", "message"))
-        framework.rewrite_streams(manager, None, results)
-    if cleans(team.policies, Surface.OUTPUT):
-        rules = team.rules(Surface.OUTPUT)
-        stream = output.CleanedStream(rules, may_block=not step.is_tool_call)
-        events = tools.ToolEvents(rules, ("input", "delta", "output", "message"))
-        framework.rewrite_streams(manager, partial(Replies, stream), events)

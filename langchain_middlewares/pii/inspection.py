@@ -16,10 +16,10 @@ from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.step import Step
 from langchain_middlewares.pii.content import Walker, text_of
 from langchain_middlewares.pii.errors import THE_FIX, UnconcealedCallError
-from langchain_middlewares.pii.history import History
 from langchain_middlewares.pii.policy import Policies, Surface, surface_of
-from langchain_middlewares.pii.replacing import Rules
-from langchain_middlewares.pii.restoring import as_written
+from langchain_middlewares.pii.replacing.history import History
+from langchain_middlewares.pii.replacing.text import Rules
+from langchain_middlewares.pii.restoring.reply import as_written
 from langchain_middlewares.pii.team import Team
 
 

@@ -12,16 +12,16 @@ from langgraph.types import Command
 
 from langchain_middlewares._core.options import check_number
 from langchain_middlewares._core.step import State
-from langchain_middlewares.pii.access import tool_types_option
 from langchain_middlewares.pii.finding.detector import Detector
 from langchain_middlewares.pii.guard import PIIGuard
 from langchain_middlewares.pii.policy import KnownValues, Policy, surfaces
 from langchain_middlewares.pii.record import cleaned_update, in_update
-from langchain_middlewares.pii.restoring import Restorer
+from langchain_middlewares.pii.replacing.withholding import raise_refusal
+from langchain_middlewares.pii.restoring.access import tool_types_option
+from langchain_middlewares.pii.restoring.reply import Restorer
 from langchain_middlewares.pii.strategies import stand_in, strategies_by_type
 from langchain_middlewares.pii.team import Team
 from langchain_middlewares.pii.trust import Model, TrustedModels
-from langchain_middlewares.pii.withholding import raise_refusal
 
 # The key that a text stands under. It travels beside the text, which is all that `detector` takes.
 _label: ContextVar[str] = ContextVar("label", default="")

@@ -1,16 +1,20 @@
-"""What the one-way strategies do to the stored history, and to what tools return or raise."""
+"""What the one-way strategies do to the stored history, to replies, and to what tools give."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from langchain.agents.middleware import ModelResponse, PIIMatch
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.types import Command, Overwrite
 
+from langchain_middlewares.pii.content import joined
 from langchain_middlewares.pii.policy import Surface
+from langchain_middlewares.pii.replacing.text import Replacer, Rules, Scanner, SparingArguments
+from langchain_middlewares.pii.replacing.view import View
+from langchain_middlewares.pii.replacing.withholding import acknowledged, last_reply
 from langchain_middlewares.pii.team import Team
-from langchain_middlewares.pii.view import View
-from langchain_middlewares.pii.withholding import acknowledged, last_reply
 
 
 def replacements(view: View, stored: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -19,6 +23,22 @@ def replacements(view: View, stored: Sequence[BaseMessage]) -> list[BaseMessage]
     clean = view.show([*stored[:answered], *map(acknowledged, stored[answered:])])
     clean[:answered] = map(acknowledged, clean[:answered])
     return [new for old, new in zip(stored, clean, strict=True) if new is not old and new != old]
+
+
+def cleaned_response(
+    rules: Rules, response: ModelResponse[Any], counts: Counter[str]
+) -> ModelResponse[Any]:
+    """Clean a response. A call must run as written, unless it is only the structured output."""
+    is_answered = any(message.type == "tool" for message in response.result)
+    kind = Replacer if is_answered else SparingArguments
+    replacer = kind(rules, counts, may_block=True)
+    replies = [joined(message) for message in response.result]
+    result = replacer.data(replies)
+    structured = replacer.data(response.structured_response)
+    found: list[PIIMatch] = []
+    Scanner(rules, found).data(replies)
+    rules.thread.finder.learn(found)  # Only now, so that the stream had the same to go by.
+    return replace(response, result=result, structured_response=structured)
 
 
 def cleaned_update(view: View, update: Any) -> Any:

@@ -13,10 +13,10 @@ from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.step import State, Step
 from langchain_middlewares.pii.content import Walker
 from langchain_middlewares.pii.policy import Policies, Surface
-from langchain_middlewares.pii.replacing import Replacer, Rules, Scanner
-from langchain_middlewares.pii.thread import STATE_KEY, Thread
-from langchain_middlewares.pii.view import View
-from langchain_middlewares.pii.withholding import last_reply
+from langchain_middlewares.pii.replacing.text import Replacer, Rules, Scanner
+from langchain_middlewares.pii.replacing.view import View
+from langchain_middlewares.pii.replacing.withholding import last_reply
+from langchain_middlewares.pii.thread.state import STATE_KEY, Thread
 
 _QUICK_CHARACTERS = 20_000
 _QUICK_MESSAGES = 200

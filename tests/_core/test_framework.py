@@ -12,6 +12,7 @@ from langchain.agents import create_agent
 from langchain.agents import middleware as builtin
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
 from langgraph.types import Command
 from langsmith import Client, get_current_run_tree, tracing_context
@@ -21,6 +22,8 @@ from langchain_middlewares import AgentMiddleware, ModelRetryMiddleware, TodoLis
 from langchain_middlewares._core import framework
 from langchain_middlewares._core.framework import Task
 from langchain_middlewares.testing import ScriptedModel, tool_call
+from tests.decisions import ScriptedDecisions
+from tests.pii.samples import in_parent
 from tests.support import decide, node_hook, on_thread
 
 
@@ -278,3 +281,60 @@ def test_a_full_pool_gets_a_spare_worker():
 
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(wait_for_the_same_pool).result() == "1"
+
+
+@pytest.mark.parametrize(
+    ("checkpointer", "is_nested", "expected"),
+    [(None, False, False), ("saver", False, True), (None, True, False), (True, True, True)],
+)
+def test_a_task_knows_whether_its_state_is_kept(run, shop, checkpointer, is_nested, expected):
+    found = []
+    spy = node_hook("before_model", lambda _: found.append(Task(get_config()).keeps_state))
+    saver = InMemorySaver() if checkpointer == "saver" else checkpointer
+    agent = shop.agent(ScriptedModel(["hi"]), spy, checkpointer=saver)
+    run(in_parent(agent) if is_nested else agent, "go")
+    assert found == [expected]
+
+
+def test_a_task_lists_the_hooks_before_the_agent(run, shop):
+    others = node_hook("before_agent", lambda _: None), node_hook("before_model", lambda _: None)
+    found, _ = probed(run, shop, lambda config, _: Task(config).nodes_before_agent(), *others)
+    assert found == [["foreign_before_agent"]]
+
+
+def test_callbacks_know_a_model_by_its_description_and_name(providers):
+    heard = []
+
+    class Spy(BaseCallbackHandler):
+        def on_chat_model_start(self, serialized, messages, *, metadata, **details):
+            heard.append((serialized, metadata["ls_provider"], metadata["ls_model_name"]))
+
+    model = providers.model(["hi"], name="local")
+    model.invoke("go", {"callbacks": [Spy()]})
+    assert heard[0][0] is framework.description_of(model)
+    assert heard[0][1:] == framework.name_of_model(model) == ("openai", "local")
+    assert framework.name_of_model(ScriptedDecisions(model="judge")) == ("scripted", "judge")
+
+
+def test_langchains_summarizer_tells_its_model():
+    model = ScriptedModel([])
+    firing = builtin.SummarizationMiddleware(model, trigger=("messages", 5))
+    assert framework.summary_model_of(firing) is model
+    assert framework.summary_model_of(builtin.SummarizationMiddleware(model)) is None
+
+
+def test_the_handlers_that_stream_can_be_given_another_outlet(run):
+    def shout(run_id, part):
+        return [part.model_copy(update={"content": part.text.upper()})]
+
+    class Shouts(AgentMiddleware):
+        async def around_model(self, request, handler, io):
+            manager = get_config()["callbacks"]
+            streamed.append(framework.is_streamed(manager))
+            framework.rewrite_streams(manager, lambda: shout)
+            return await handler(request)
+
+    streamed, agent = [], create_agent(ScriptedModel(["hi there"] * 2), middleware=[Shouts()])
+    assert run(agent, "go")["messages"][-1].text == "hi there"
+    assert "".join(chunk.text for chunk, _ in run.stream(agent, "go")) == "HI THERE"
+    assert streamed == [False, True]

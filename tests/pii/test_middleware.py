@@ -24,7 +24,8 @@ from langchain_middlewares import (
     wrap_model_call,
 )
 from langchain_middlewares._core.boundary.privacy import conceal
-from langchain_middlewares.pii import PIIMiddleware, PIIScanError, view
+from langchain_middlewares.pii import PIIMiddleware, PIIScanError
+from langchain_middlewares.pii.replacing import view
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.pii.samples import CARD, EMAIL, agent_with, received
 from tests.providers.scripts import Fault

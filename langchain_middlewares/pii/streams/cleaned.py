@@ -1,47 +1,58 @@
-"""Apply `apply_to_output`: to a model's reply, and to everything that the run streams."""
+"""Apply the one-way strategies to everything that the run streams."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from langchain.agents.middleware import ModelResponse, PIIMatch
+from langchain.agents.middleware import PIIMatch
+from langchain_core.callbacks import BaseCallbackManager
 
-from langchain_middlewares.pii.content import edited, joined
+from langchain_middlewares._core import framework
+from langchain_middlewares._core.hooks.io import IO
+from langchain_middlewares._core.step import Step
+from langchain_middlewares.pii.content import edited
+from langchain_middlewares.pii.errors import PIIScanError
 from langchain_middlewares.pii.finding.detector import LONGEST_UNKNOWN_VALUE, undecided_from
 from langchain_middlewares.pii.finding.text import Text
-from langchain_middlewares.pii.replacing import Replacer, Rules, Scanner
+from langchain_middlewares.pii.policy import Surface, cleans
+from langchain_middlewares.pii.replacing.text import Replacer, Rules, SparingArguments
+from langchain_middlewares.pii.streams.parts import Field, Replies
+from langchain_middlewares.pii.team import Team
 
 _OPAQUE_STEP = 32  # A language model is too slow to run for every token.
 _LONG_CONTEXT = 500
 _LONG_WAIT = 512
 
 
-class _WithoutArguments(Replacer):
-    def arguments(self, args: Any, tool: str | None) -> Any:
-        return args
+async def clean_streams(team: Team, step: Step, config: Any, io: IO) -> None:
+    """Apply the one-way rules to all that the rest of this step streams, sub-agents included."""
+    manager = config.get("callbacks") if config else None
+    cleaned: list[BaseCallbackManager] = step.note(list, clean_streams)
+    if not (team.has_one_way and framework.is_streamed(manager)) or manager in cleaned:
+        return
+    assert isinstance(manager, BaseCallbackManager)
+    cleaned.append(manager)
+    for policy in team.policies:
+        if io.is_async and not policy.detector.is_quick:
+            await io.offload(policy.detector.load)  # Tokens are rewritten on the event loop.
+    if step.is_tool_call and cleans(team.policies, Surface.TOOL_RESULTS):
+        results = _ToolEvents(team.rules(Surface.TOOL_RESULTS), ("delta", "output", "message"))
+        framework.rewrite_streams(manager, None, results)
+    if cleans(team.policies, Surface.OUTPUT):
+        rules = team.rules(Surface.OUTPUT)
+        stream = _CleanedStream(rules, may_block=not step.is_tool_call)
+        events = _ToolEvents(rules, ("input", "delta", "output", "message"))
+        framework.rewrite_streams(manager, partial(Replies, stream), events)
 
 
-def cleaned(rules: Rules, response: ModelResponse[Any], counts: Counter[str]) -> ModelResponse[Any]:
-    """Clean a response. A call must run as written, unless it is only the structured output."""
-    is_answered = any(message.type == "tool" for message in response.result)
-    kind = Replacer if is_answered else _WithoutArguments
-    replacer = kind(rules, counts, may_block=True)
-    replies = [joined(message) for message in response.result]
-    result = replacer.data(replies)
-    structured = replacer.data(response.structured_response)
-    found: list[PIIMatch] = []
-    Scanner(rules, found).data(replies)
-    rules.thread.finder.learn(found)  # Only now, so that the stream had the same to go by.
-    return replace(response, result=result, structured_response=structured)
-
-
-class CleanedStream:
-    """A `stream.Rewriter` that replaces values. In a call's arguments it never blocks."""
+class _CleanedStream:
+    """A `Rewriter` that replaces values. In a call's arguments it never blocks."""
 
     def __init__(self, rules: Rules, *, may_block: bool) -> None:
         self._strict = Replacer(rules, Counter(), may_block=may_block)
         self._lenient = Replacer(rules, Counter())
-        self._check = _WithoutArguments(rules, Counter(), may_block=may_block)
+        self._check = SparingArguments(rules, Counter(), may_block=may_block)
 
     def text(self) -> _Text:
         """Begin a text."""
@@ -118,3 +129,35 @@ class _Text:
             if policy.is_opaque or policy.detector.may_find(rest):
                 found += policy.find(self._text, "")
         return found
+
+
+class _ToolEvents:
+    """Cleans the events of `stream_mode="tools"`, which report a result before any hook can act."""
+
+    def __init__(self, rules: Rules, keys: Sequence[str]) -> None:
+        self._keys = keys
+        self._replacer = Replacer(rules, Counter())
+        self._stream = _CleanedStream(rules, may_block=False)
+        self._outputs: dict[str, Field] = {}
+
+    def __call__(self, event: dict[str, Any]) -> list[dict[str, Any]]:
+        """Return what to send for an event."""
+        call_id, delta = event["tool_call_id"], event.get("delta")
+        if isinstance(delta, str):
+            text = self._outputs.setdefault(call_id, self._stream.text()).feed(delta)
+            return [{**event, "delta": text}] if text else []
+        events = []
+        if "delta" not in event and call_id in self._outputs:
+            rest = self._outputs.pop(call_id).feed("", final=True)
+            if rest:
+                events.append(
+                    {"event": "tool-output-delta", "tool_call_id": call_id, "delta": rest}
+                )
+        clean = {key: self._clean(event[key]) for key in self._keys if key in event}
+        return [*events, event | clean]
+
+    def _clean(self, value: Any) -> Any:
+        try:
+            return self._replacer.data(value)
+        except PIIScanError as error:
+            return f"[This was withheld. {error}]"

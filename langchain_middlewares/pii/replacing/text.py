@@ -11,7 +11,7 @@ from langchain_middlewares.pii.errors import blocked
 from langchain_middlewares.pii.finding.detector import merged
 from langchain_middlewares.pii.finding.text import MARKER, compiled
 from langchain_middlewares.pii.policy import Policies, Policy, Surface
-from langchain_middlewares.pii.thread import Thread
+from langchain_middlewares.pii.thread.state import Thread
 
 EDITED = "pii_edited"
 """On a signed reasoning block whose text we changed: its provider would now refuse it."""
@@ -139,6 +139,14 @@ class Replacer(Walker):
         if self.rules.surface is Surface.TOOL_RESULTS and len(marker) >= _SHORTEST_MARKER:
             self.rules.thread.add_marker(marker)
         return f'"{marker}"' if _is_json_number(text, match) else marker
+
+
+class SparingArguments(Replacer):
+    """For a model's output, whose calls must run as written."""
+
+    def arguments(self, args: Any, tool: str | None) -> Any:
+        """Leave them."""
+        return args
 
 
 def _outside_markers(text: str, matches: list[PIIMatch]) -> list[PIIMatch]:

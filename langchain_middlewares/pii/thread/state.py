@@ -15,10 +15,10 @@ from langchain_core.messages import BaseMessage
 
 from langchain_middlewares._core.failures import MisconfiguredError
 from langchain_middlewares._core.step import State, merge
-from langchain_middlewares.pii.finder import Finder, newest
 from langchain_middlewares.pii.finding.detector import builtin_name, match_at
 from langchain_middlewares.pii.policy import Policies, Policy
-from langchain_middlewares.pii.pseudonyms import Pseudonyms
+from langchain_middlewares.pii.thread.finder import Finder, newest
+from langchain_middlewares.pii.thread.pseudonyms import Pseudonyms
 
 STATE_KEY = "pii_memory"
 """In state. A reply's `response_metadata` has under the same name what must outlive the state."""

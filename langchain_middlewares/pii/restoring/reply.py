@@ -11,11 +11,11 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from langchain_middlewares.pii.access import ToolAccess
 from langchain_middlewares.pii.content import Edit, Walker, edited, is_signed, joined, with_metadata
 from langchain_middlewares.pii.finding.detector import match_at
-from langchain_middlewares.pii.pseudonyms import Placeholder, usable
-from langchain_middlewares.pii.thread import Thread
+from langchain_middlewares.pii.restoring.access import ToolAccess
+from langchain_middlewares.pii.thread.pseudonyms import Placeholder, usable
+from langchain_middlewares.pii.thread.state import Thread
 
 RESTORED = "pii_restored"
 """In a reply's `response_metadata`: by a checksum of each text, where its placeholders stood."""

@@ -3,14 +3,14 @@
 from typing import Any
 
 from langchain_middlewares.pii.content import edited
-from langchain_middlewares.pii.pseudonyms import Placeholder, usable
-from langchain_middlewares.pii.restoring import Choice, Restorer, for_reader, restorations
+from langchain_middlewares.pii.restoring.reply import Choice, Restorer, for_reader, restorations
+from langchain_middlewares.pii.thread.pseudonyms import Placeholder, usable
 
 _LOOK_BEHIND = 2
 
 
 class RestoredStream:
-    """A `stream.Rewriter` that puts real values in place of placeholders."""
+    """A `Rewriter` that puts real values in place of placeholders."""
 
     def __init__(self, restorer: Restorer) -> None:
         self._restorer = restorer

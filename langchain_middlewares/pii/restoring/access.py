@@ -12,7 +12,7 @@ from langchain_middlewares._core.record.history import rounds
 from langchain_middlewares._core.tool_names import Tool, name_of
 from langchain_middlewares.pii.content import text_of
 from langchain_middlewares.pii.policy import Policies
-from langchain_middlewares.pii.pseudonyms import label_of
+from langchain_middlewares.pii.thread.pseudonyms import label_of
 
 OTHER_TOOLS = "*"
 

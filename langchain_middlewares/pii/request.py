@@ -13,16 +13,16 @@ from langchain_middlewares._core import framework
 from langchain_middlewares._core.boundary.current import find_step
 from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.step import Step
-from langchain_middlewares.pii.access import ToolAccess
 from langchain_middlewares.pii.content import with_metadata
 from langchain_middlewares.pii.policy import Policies, Surface, pseudonymizes
-from langchain_middlewares.pii.restoring import Restorer
-from langchain_middlewares.pii.restoring_stream import RestoredStream
-from langchain_middlewares.pii.stream import Replies
+from langchain_middlewares.pii.replacing.view import View
+from langchain_middlewares.pii.replacing.withholding import raise_refusal
+from langchain_middlewares.pii.restoring.access import ToolAccess
+from langchain_middlewares.pii.restoring.reply import Restorer
+from langchain_middlewares.pii.streams.parts import Replies
+from langchain_middlewares.pii.streams.restored import RestoredStream
 from langchain_middlewares.pii.team import Team
-from langchain_middlewares.pii.thread import STATE_KEY
-from langchain_middlewares.pii.view import View
-from langchain_middlewares.pii.withholding import raise_refusal
+from langchain_middlewares.pii.thread.state import STATE_KEY
 
 
 async def protected(
@@ -37,13 +37,13 @@ async def protected(
     request: ModelRequest[Any] | None,
 ) -> Any:
     """Make a call under `policies`: those of the team that do not trust its model."""
+    # Find and replace.
     if request is None:
         shown = await team.run(io, partial(team.conceal, step, prompt, policies), prompt)
     else:
         shown = await _shown(team, step, policies, request, prompt, io, is_own=is_own)
-    if not pseudonymizes(team.policies):
-        reply = await call(shown)
-    else:
+    if pseudonymizes(team.policies):
+        # Send, and restore.
         restorer = _restorer(team, step, request)
         with _restoring_streams(restorer):
             reply = await call(shown)
@@ -51,6 +51,8 @@ async def protected(
             reply = restorer.reply(reply, saw_no_values=policies == team.policies)
         else:
             reply = restorer.data(reply)
+    else:
+        reply = await call(shown)
     return _carrying_memory(team, step, reply) if is_own else reply
 
 

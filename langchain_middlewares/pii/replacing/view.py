@@ -11,13 +11,13 @@ from langchain_core.messages import BaseMessage
 from langchain_middlewares._core.log import emit
 from langchain_middlewares.pii.content import is_signed
 from langchain_middlewares.pii.errors import PIIScanError
-from langchain_middlewares.pii.finder import Recent
-from langchain_middlewares.pii.history import History, Outlines, fingerprint, resize
 from langchain_middlewares.pii.policy import Policies, Surface, pseudonymizes, surface_of
-from langchain_middlewares.pii.replacing import EDITED, Replacer, Rules, Scanner
-from langchain_middlewares.pii.restoring import RESTORED, as_written
-from langchain_middlewares.pii.thread import Thread
-from langchain_middlewares.pii.withholding import withheld
+from langchain_middlewares.pii.replacing.history import History, Outlines, fingerprint, resize
+from langchain_middlewares.pii.replacing.text import EDITED, Replacer, Rules, Scanner
+from langchain_middlewares.pii.replacing.withholding import withheld
+from langchain_middlewares.pii.restoring.reply import RESTORED, as_written
+from langchain_middlewares.pii.thread.finder import Recent
+from langchain_middlewares.pii.thread.state import Thread
 
 _unchanged: Recent[list[int | None]] = Recent(200_000)
 """Fingerprints of the messages with nothing to replace, so that the next turn can skip them."""

@@ -1,0 +1,1 @@
+"""Take the values out of messages."""

@@ -1,0 +1,1 @@
+"""Put real values back, for those who may have them."""

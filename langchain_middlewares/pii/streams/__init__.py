@@ -1,0 +1,1 @@
+"""Restore and clean what a run streams, a token at a time."""

@@ -1,0 +1,1 @@
+"""What one thread knows: the values found so far, and their placeholders."""
