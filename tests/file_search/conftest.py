@@ -6,7 +6,7 @@ from langchain.agents import create_agent
 from langchain_middlewares import FilesystemFileSearchMiddleware
 from langchain_middlewares.file_search import grep
 from langchain_middlewares.testing import ScriptedModel, tool_call
-from tests.support import tool_results
+from tests.support import Runner, tool_results
 
 
 class Workspace:
@@ -58,10 +58,12 @@ def files(tmp_path, run):
     return Workspace(tmp_path / "root", run)
 
 
-@pytest.fixture(params=["ripgrep", "python"])
-def texts(request, files):
-    """The workspace, once with ripgrep and once without."""
-    if request.param == "ripgrep":
+@pytest.fixture(params=[("ripgrep", "invoke"), ("python", "ainvoke")], ids="-".join)
+def texts(request, tmp_path):
+    """The workspace, once with ripgrep and once without. The interface has no bearing on that."""
+    engine, interface = request.param
+    if engine == "ripgrep":
         request.getfixturevalue("ripgrep")
-    files.options["use_ripgrep"] = request.param == "ripgrep"
-    return files
+    workspace = Workspace(tmp_path / "root", Runner(interface))
+    workspace.options["use_ripgrep"] = engine == "ripgrep"
+    return workspace

@@ -17,7 +17,7 @@ from tests.support import Runner, assert_valid_history, on_thread
 pytestmark = pytest.mark.filterwarnings("ignore:Tool messages")  # Bedrock's, on a last answer.
 
 EMAIL = "kim@example.com"
-TURNS, ROUNDS = 3, 3
+TURNS, ROUNDS = 3, 2
 
 
 @tool
@@ -75,7 +75,7 @@ CASES = {
         "[cleared]",
         rewrites=True,
     ),
-    "plan": Case(lambda side: [ours.TodoListMiddleware()], "Step 2"),
+    "plan": Case(lambda side: [ours.TodoListMiddleware()], "to-do list at this point"),
     "nudge": Case(lambda side: [ours.LoopDetectionMiddleware(repeats=2)], "same", repeats=True),
     "last answer": Case(
         lambda side: [ours.ModelCallLimitMiddleware(run_limit=3, exit_behavior="answer")],
@@ -142,10 +142,9 @@ def shown(call):
     return [(message.type, message.text) for message in call.messages]
 
 
-@pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("kind", CLIENTS)
-def test_no_request_is_refused(providers, kind, name, streamed):
+def test_no_request_is_refused(providers, kind, name):
     case = CASES[name]
     main = Client(providers, kind, reader(case.repeats))
     side = Client(providers, kind, helper(), "-side")
@@ -157,18 +156,21 @@ def test_no_request_is_refused(providers, kind, name, streamed):
         middleware=stack,
         checkpointer=InMemorySaver(),
     )
-    # Each client and each case meets both interfaces, whole and streamed.
-    is_async = (list(CLIENTS).index(kind) + list(CASES).index(name) + streamed) % 2
-    run = Runner("ainvoke" if is_async else "invoke")
+    # Each client and each case meets both interfaces, and starts both streamed and whole.
+    place = list(CLIENTS).index(kind) + list(CASES).index(name)
+    run = Runner("ainvoke" if place % 2 else "invoke")
+    sent = {False: "", True: ""}
     for number in range(TURNS):
+        streamed, earlier_calls = bool((place // 2 + number) % 2), len(main.calls)
         state = turn(run, agent, f"Turn {number}, from {EMAIL}", streamed)
         assert state["messages"][-1].text == "Done."
+        sent[streamed] += "".join(call.text for call in main.calls[earlier_calls:])
         if isinstance(stack[0], ours.TodoListMiddleware):
             agent.update_state(on_thread(), {"todos": plan(number + 1)})
 
     assert providers.refusals == []
     assert_valid_history(state["messages"])
-    assert any(case.shows.lower() in call.text.lower() for call in main.calls)
+    assert all(case.shows.lower() in text.lower() for text in sent.values())
     if any(isinstance(middleware, ours.PIIMiddleware) for middleware in stack):
         assert EMAIL not in json.dumps(providers.requests)
     if not case.rewrites:

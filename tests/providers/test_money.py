@@ -1,9 +1,12 @@
 """The budget's figure is the provider's."""
 
+from uuid import uuid4
+
 import pytest
+import redis
 from langchain_core.caches import InMemoryCache
 
-from langchain_middlewares import BudgetMiddleware, Price
+from langchain_middlewares import BudgetMiddleware, Price, Quota
 from tests.providers.clients import CLIENTS, Client, turn
 from tests.providers.scripts import Fault, says
 from tests.support import Runner
@@ -75,6 +78,23 @@ def test_reasoning_that_is_only_in_the_total_is_charged(providers, shop):
 def test_a_reply_from_the_local_cache_costs_nothing(providers, shop, streamed):
     client = Client(providers, "openai", [billed()], cache=InMemoryCache())
     assert [spend(shop, client, streamed)["tokens"] for _ in range(2)] == [1100, 0]
+
+
+def test_a_reply_and_its_charge_outlast_a_failure_of_redis(providers, shop, run, redis_url):
+    server, tenant = redis.Redis.from_url(redis_url), {"tenant": uuid4().hex}
+
+    def reply(call):
+        server.config_set("maxmemory", 1)  # It now refuses every write.
+        return billed("Hi.")
+
+    quota = Quota(key="tenant", tokens=5000, storage=redis_url)
+    agent = shop.agent(Client(providers, "openai", reply).model, BudgetMiddleware(quota=quota))
+    try:
+        assert run(agent, "hi", context=tenant)["messages"][-1].text == "Hi."
+        assert quota.is_owed
+    finally:
+        server.config_set("maxmemory", 0)
+    assert quota.left(tenant) == {"tokens": 3900}
 
 
 @both_ways

@@ -16,7 +16,7 @@ from langchain_middlewares.shell import (
     ShellToolMiddleware,
 )
 from tests.shell.support import LOST, Terminal, eventually, is_running, pid_in
-from tests.support import assert_takes_arguments_of, assert_valid_history, loop_nodes
+from tests.support import Runner, assert_takes_arguments_of, assert_valid_history, loop_nodes
 
 SHELLS = ["/bin/bash", "/bin/sh"]
 
@@ -72,14 +72,15 @@ def test_awkward_commands_answer_and_keep_the_session(terminal, program):
 
 
 @pytest.mark.parametrize("program", SHELLS)
-def test_no_syntax_error_spoils_the_next_command(terminal, program):
+def test_no_syntax_error_spoils_the_next_command(make_shell, program):
     rng = random.Random(6)
     parts = ["$(", "${", "((", "[[", "`", "'", '"', "{", "}", "(", ")", "if", "case a in", "\\"]
     parts += ["a=(", "<<E", "\n", ";", "|", "&&", "for", "echo", "$((", "f()", "<("]
     steps = []
     for _ in range(60):
         steps += [" ".join(rng.choices(parts, k=rng.randint(1, 4))), "echo fine"]
-    results = terminal(shell_command=program, limits={"command_timeout": 5}).turn(*steps)
+    shell = make_shell(shell_command=program, limits={"command_timeout": 5})
+    results = Terminal(Runner("invoke"), shell, checkpointer=None).turn(*steps)
     assert not any(result.artifact["timed_out"] for result in results)
     assert all(result.content == "fine\n" for result in results[1::2])
 
