@@ -26,14 +26,10 @@ def summary_and_clearing(package, model):
     ]
 
 
-def production(model):
-    return ours.production_stack(model, run_limit=1_000)  # The longest run has 125 steps.
+def tool_output(model):
+    return [ours.ToolOutputMiddleware()]
 
 
-PRODUCTION = {
-    "`production_stack`": production,
-    "`production_stack`, tool output": lambda m: [*production(m), ours.ToolOutputMiddleware()],
-}
 STACKS = {
     "coding": {
         "Built-in summary at 40,000, clearing at 20,000": partial(summary_and_clearing, builtin),
@@ -47,13 +43,12 @@ STACKS = {
             summary(ours, m, 12_000, 3_000),
             ours.ToolOutputMiddleware(),
         ],
-        **PRODUCTION,
+        "Tool output": tool_output,
     },
     "support": {
-        "Tool output": lambda m: [ours.ToolOutputMiddleware()],
         "Built-in selector of 8": lambda m: [builtin.LLMToolSelectorMiddleware(max_tools=8)],
         "Our selector of 8": lambda m: [ours.LLMToolSelectorMiddleware(max_tools=8)],
-        **PRODUCTION,
+        "Tool output": tool_output,
     },
     "mcp": {
         "Built-in summary, clearing, selector of 40": lambda m: [
@@ -68,7 +63,7 @@ STACKS = {
             ours.LLMToolSelectorMiddleware(max_tools=40),
             ours.ToolOutputMiddleware(max_tokens=2_000),
         ],
-        **PRODUCTION,
+        "Tool output": tool_output,
     },
 }
 

@@ -5,7 +5,8 @@ has `calls`, each with `id`, `name`, `args` and `result`.
 
 The replies are the recorded ones whatever the model is shown, so we check what it was shown: each
 tool that the next reply calls, and each id, path or number in its arguments that came up earlier.
-If one is out of view, that is a miss, and the model pays for one more step to fetch it.
+If one is out of view, that is a miss, and the model pays for one more step to fetch it. A
+pseudonym would count as a miss too, so this is no measure of a stack with PII rules.
 """
 
 import json

@@ -1,5 +1,7 @@
 """The agent's own model writes the summary, from the prefix that its provider has cached."""
 
+import re
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import dynamic_prompt
@@ -10,7 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 import langchain_middlewares as ours
 from langchain_middlewares.testing import ScriptedModel, tool_call
-from tests.long_runs import PLAN, TASK, chat, marks, read, reads
+from tests.long_runs import PLAN, TASK, chat, marks, read, read_by, reads
 from tests.providers.clients import CLIENTS, Client
 from tests.support import Runner, on_thread, stopped_by
 
@@ -123,3 +125,17 @@ def test_a_selector_offers_the_last_turns_tools_for_the_summary(run, shop):
     run(agent, chat(3))
     run(agent, "Refund it")
     assert [call.tool_names[1:] for call in model.calls] == [["lookup"], ["lookup"], ["refund"]]
+
+
+@pytest.mark.parametrize("strategy", ["pseudonymize", "redact"])
+def test_pii_rules_cover_the_call_and_do_not_stream_it(run, order, strategy):
+    def echo(call):
+        return f"Gist of {re.search(r'\[\w*EMAIL\w*\]', call.text)[0]}"
+
+    model = ScriptedModel(script(reads(4, 5), in_place=echo))
+    pii = ours.PIIMiddleware("email", strategy=strategy, apply_to_output=strategy == "redact")
+    agent = create_agent(model, [read], middleware=order([pii, summarization(model)]))
+    streamed = run.stream(agent, "I am kim@example.com")
+    assert "Gist" not in "".join(chunk.text for chunk, _ in streamed)
+    assert model.calls[4].text.startswith(model.calls[3].text) and is_in_place(model.calls[4])
+    assert "Gist of [" in model.calls[5].text and "example.com" not in read_by(model)
