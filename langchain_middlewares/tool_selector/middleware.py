@@ -30,8 +30,6 @@ from langchain_middlewares._core.tool_names import (
     names_option,
 )
 from langchain_middlewares._core.view.repair import with_valid_history
-from langchain_middlewares._core.view.size import count_tools
-from langchain_middlewares._core.view.tokens import count_messages
 from langchain_middlewares.base import IO, ModelHandler
 from langchain_middlewares.tool_selector.more_tools import more_tools_tool, stated_needs
 from langchain_middlewares.tool_selector.question import (
@@ -42,13 +40,15 @@ from langchain_middlewares.tool_selector.question import (
     valid_names,
 )
 from langchain_middlewares.tool_selector.selection import (
+    USUAL_TOOLS,
     Selection,
     after,
     checksum,
     filled,
     in_order,
+    is_worth_filling,
 )
-from langchain_middlewares.tool_selector.shortlist import ranked
+from langchain_middlewares.tool_selector.shortlist import ranked, shortlist
 
 DEFAULT_SYSTEM_PROMPT = (
     "You pick tools for an assistant. Read the conversation and name every tool that it will "
@@ -57,9 +57,7 @@ DEFAULT_SYSTEM_PROMPT = (
 
 _KEY = "tool_selection"
 _RECENT_USER_MESSAGES = 5
-_SHORTLIST = 20
 _MOST_TOOLS = 128  # OpenAI refuses more.
-_SHORTEST_CACHED = 1_024  # In tokens, at OpenAI and Anthropic.
 
 
 class _SelectorState(AgentState[Any]):
@@ -209,7 +207,7 @@ class LLMToolSelectorMiddleware(StackMember):
             if stored and stored["tools"]:
                 fresh["tools"] = [name for name in stored["tools"] if name in candidates]
                 fresh["added"] = stored.get("added", [])
-            chosen = after(fresh, wanted[:most], min(most, self.max_tools or _SHORTLIST))
+            chosen = after(fresh, wanted[:most], min(most, self.max_tools or USUAL_TOOLS))
             if self.max_tools and stored and not set(wanted) <= set(stored["tools"] or ()):
                 spares = await io.offload(partial(self._spares, request, candidates, chosen))
                 chosen = filled(chosen, spares, min(most, self.max_tools))
@@ -226,16 +224,10 @@ class LLMToolSelectorMiddleware(StackMember):
     def _spares(
         self, request: ModelRequest[Any], candidates: dict[str, BaseTool], chosen: Selection
     ) -> list[str]:
-        """Return the hidden tools, likeliest first, if showing some may well be cheaper.
-
-        Each change of tools has the whole prompt read again at full price, so one change that
-        also covers the next turns pays, unless the prompt is short beside the hidden tools.
-        """
+        """Return the hidden tools, likeliest first, if showing some may well be cheaper."""
         shown = chosen["tools"] or []
         hidden = {name: tool for name, tool in candidates.items() if name not in shown}
-        prompt = [request.system_message] if request.system_message else []
-        missed = count_messages([*prompt, *request.messages])
-        if missed < max(_SHORTEST_CACHED, count_tools(hidden.values()) / 2):
+        if not is_worth_filling(request, hidden.values()):
             return []
         query = " ".join(message.text for message in self.recent_context(request.messages))
         return ranked({name: self.describe(tool) for name, tool in hidden.items()}, query)
@@ -259,7 +251,7 @@ class LLMToolSelectorMiddleware(StackMember):
             context = [*context, HumanMessage(f"The assistant now lacks a tool for this: {needs}")]
         descriptions = {name: self.describe(tool) for name, tool in tools.items()}
         if not context:
-            return self._shortlist(descriptions, earlier, request.system_prompt or "")
+            return shortlist(descriptions, request.system_prompt or "", earlier, self.max_tools)
         answer = await self._ask(self.model or request.model, descriptions, context, io)
         names = valid_names(answer, tools)
         if names is not None:
@@ -274,7 +266,8 @@ class LLMToolSelectorMiddleware(StackMember):
         cause = type(answer).__name__ if isinstance(answer, Exception) else "malformed"
         emit(self.name, "selection failed", logging.WARNING, cause=cause)
         if self.on_parsing_failure == "shortlist":
-            return self._shortlist(descriptions, earlier, " ".join(m.text for m in context[-3:]))
+            query = " ".join(message.text for message in context[-3:])
+            return shortlist(descriptions, query, earlier, self.max_tools)
         return self._chosen_by_option(answer)
 
     async def _ask(
@@ -299,14 +292,6 @@ class LLMToolSelectorMiddleware(StackMember):
             if valid_names(answer, descriptions) is not None:
                 break
         return answer
-
-    def _shortlist(
-        self, descriptions: dict[str, str], earlier: Selection | None, query: str
-    ) -> list[str]:
-        size = max(self.max_tools or 0, _SHORTLIST)
-        recent = (earlier["tools"] or []) if earlier else []
-        recent = [name for name in recent if name in descriptions][: size // 2]
-        return list(dict.fromkeys(recent + ranked(descriptions, query)))[:size]
 
     def _chosen_by_option(self, answer: Any) -> list[str] | None:
         option = self.on_parsing_failure

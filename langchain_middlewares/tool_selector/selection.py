@@ -1,10 +1,18 @@
 """The tools that a thread is shown, and how they change with as little rewriting as may be."""
 
 import zlib
-from collections.abc import Collection
-from typing import NotRequired, TypedDict
+from collections.abc import Collection, Iterable
+from typing import Any, NotRequired, TypedDict
+
+from langchain.agents.middleware import ModelRequest
 
 from langchain_middlewares._core.tool_names import Tool, name_of
+from langchain_middlewares._core.view.size import count_tools
+from langchain_middlewares._core.view.tokens import count_messages
+
+USUAL_TOOLS = 20
+"""How many tools to keep in view, or to guess at, with no `max_tools`."""
+_SHORTEST_CACHED = 1_024  # In tokens, at OpenAI.
 
 
 class Selection(TypedDict):
@@ -35,6 +43,17 @@ def after(earlier: Selection, wanted: list[str], room: int) -> Selection:
     tools = wanted + others[: max(0, room - len(wanted))]
     added = [name for name in earlier.get("added", ()) if name in tools]
     return {**earlier, "tools": tools, "added": added + new}
+
+
+def is_worth_filling(request: ModelRequest[Any], hidden: Iterable[Tool]) -> bool:
+    """Whether to show spare tools now, in the hope that the next turns then need no change.
+
+    Each change has the whole prompt read again at full price. That outweighs the spares, unless
+    the prompt is short beside all the `hidden` tools, of which they are a guess.
+    """
+    system = [request.system_message] if request.system_message else []
+    prompt = count_messages([*system, *request.messages])
+    return prompt >= max(_SHORTEST_CACHED, count_tools(hidden) / 2)
 
 
 def filled(selection: Selection, spares: list[str], room: int) -> Selection:
