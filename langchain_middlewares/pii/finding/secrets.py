@@ -41,7 +41,10 @@ _NOT_SECRET_KEY = (
     r"|first|second|last|forward|backward|render|compiler|one|single|multi|low|high|boarding) "
 )
 _CALL = r"[\w.:*&!?>-]*[(\[{<]"
-_REFERENCE = r"[*&@$!]*[A-Za-z_]\w*(?:(?:\.|->|::|\?\.)[A-Za-z_]\w*)+[!?:]?|[*&@$][A-Za-z_]+"
+_REFERENCE = (
+    r"[*&@$!]*[A-Za-z_]\w*(?:(?:\.|->|::|\?\.)[A-Za-z_]\w*)+[!?:]?|[*&@$][A-Za-z_]+"
+    r"|(?:[a-z]+\.)+[A-Z][\w$]*@[0-9a-f]{6,8}"  # As Java prints an object.
+)
 _OPAQUE = r"[A-Za-z0-9+/=]{16,}"
 _LABEL_WORDS = word_set("credential credentials key pass passwd password pw pwd secret token")
 _TYPE_NAMES = word_set("any bool boolean bytes int number optional required str string text")

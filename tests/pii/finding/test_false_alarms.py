@@ -51,6 +51,7 @@ Dec 10 07:07:45 sshd[24206]: Failed password for invalid user test9 port 36060 s
 [10.30 16:49:06] chrome.exe - proxy.example.org:5070 close, 1190 bytes (1.16 KB) sent, lifetime 00:02
     0x0010:  ac10 0a0c 4111 1111 1111 1111 8c2f 01bb
 link/loopback 00:00:00:00:00:00 brd ff:ff:ff:ff:ff:ff
+W Launcher: stale token: org.example.Handle@7c41d9e
 cpu  4705 356 584 3699 23 23 0 0⏎Mem:  7972 2012 3004 1200 2956 5600
 epoch 3 loss 0.415555 0.2125550187 415.555 0132.5 lr 4.111111111111111e-05
 -rw-r--r-- 1 root root 4155550132 Jan  6 06:18 dump.sql
