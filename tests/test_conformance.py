@@ -78,6 +78,7 @@ TestToolCallLimit = suite(lambda: lm.ToolCallLimitMiddleware(run_limit=1), gates
 TestToolCallLimitEnds = suite(
     lambda: lm.ToolCallLimitMiddleware(run_limit=1, exit_behavior="end"), ends_runs=True
 )
+TestToolOutput = suite(lm.ToolOutputMiddleware)
 TestToolRetry = suite(
     lambda: lm.ToolRetryMiddleware(initial_delay=0),
     tools=[unreachable],

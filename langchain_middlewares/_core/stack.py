@@ -18,7 +18,7 @@ from langgraph.types import Command
 from langchain_middlewares._core.boundary.concealed import concealed, unconcealed
 from langchain_middlewares._core.boundary.current import find_step, listen_through, lone_step
 from langchain_middlewares._core.boundary.privacy import privacy_guards
-from langchain_middlewares._core.framework import nameplate
+from langchain_middlewares._core.framework.task import nameplate
 from langchain_middlewares._core.hooks.io import awaitable
 from langchain_middlewares._core.hooks.pairing import Hook
 from langchain_middlewares._core.record.stopping import answer_refusal

@@ -11,7 +11,7 @@ from langchain_core.tools import BaseTool
 from langgraph.runtime import Runtime
 
 from langchain_middlewares._core.failures import MisconfiguredError
-from langchain_middlewares._core.framework import Task
+from langchain_middlewares._core.framework.task import Task
 
 type State = Mapping[str, Any]
 

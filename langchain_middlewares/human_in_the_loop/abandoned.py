@@ -7,7 +7,8 @@ from langgraph.config import get_config
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from langchain_middlewares._core.boundary.approvals import PENDING_KEY, awaits_review
-from langchain_middlewares._core.framework import SharedNotes, Task
+from langchain_middlewares._core.framework.shared_notes import SharedNotes
+from langchain_middlewares._core.framework.task import Task
 from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.record import history
 from langchain_middlewares._core.step import State

@@ -14,7 +14,7 @@ from langgraph.types import Command
 from langchain_middlewares._core.boundary.approvals import mark_approved
 from langchain_middlewares._core.boundary.privacy import for_record
 from langchain_middlewares._core.failures import GuardError, must_propagate
-from langchain_middlewares._core.framework import SharedNotes
+from langchain_middlewares._core.framework.shared_notes import SharedNotes
 from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.record.history import map_results
 from langchain_middlewares.human_in_the_loop import results

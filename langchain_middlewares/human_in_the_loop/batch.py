@@ -10,7 +10,9 @@ from langgraph.runtime import Runtime
 from langchain_middlewares._core.boundary.approvals import EDITS_KEY, PENDING_KEY
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import for_record, reveal
-from langchain_middlewares._core.framework import Pauses, SharedNotes, Task
+from langchain_middlewares._core.framework.pauses import Pauses
+from langchain_middlewares._core.framework.shared_notes import SharedNotes
+from langchain_middlewares._core.framework.task import Task
 from langchain_middlewares._core.record import history
 from langchain_middlewares._core.step import State
 from langchain_middlewares.human_in_the_loop.attempts import claim, first_decision

@@ -18,7 +18,7 @@ from langchain_middlewares._core.boundary.approvals import EDITS_KEY, PENDING_KE
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.guards import Guard, ToolStart
 from langchain_middlewares._core.boundary.privacy import reveal
-from langchain_middlewares._core.framework import deepagents_defaults
+from langchain_middlewares._core.framework.frames import deepagents_defaults
 from langchain_middlewares._core.hooks.io import run_sync
 from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_choice, check_text

@@ -12,14 +12,11 @@ from langchain_core.messages import ToolCall, ToolMessage
 from langchain_middlewares._core.boundary.approvals import may_repeat
 from langchain_middlewares._core.boundary.guards import ToolStart
 from langchain_middlewares._core.failures import GuardError
-from langchain_middlewares._core.framework import (
-    Pauses,
-    SharedNotes,
-    StartingTool,
-    Task,
-    current_config,
-    is_from_ask,
-)
+from langchain_middlewares._core.framework.config import current_config
+from langchain_middlewares._core.framework.pauses import Pauses, is_from_ask
+from langchain_middlewares._core.framework.shared_notes import SharedNotes
+from langchain_middlewares._core.framework.starting_tool import StartingTool
+from langchain_middlewares._core.framework.task import Task
 from langchain_middlewares._core.hooks.io import run_sync
 from langchain_middlewares._core.step import Step
 from langchain_middlewares.human_in_the_loop import results

@@ -11,7 +11,9 @@ from langgraph.runtime import get_runtime
 from langchain_middlewares._core.boundary.approvals import may_repeat
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import reveal
-from langchain_middlewares._core.framework import Pauses, SharedNotes, Task, is_from_ask
+from langchain_middlewares._core.framework.pauses import Pauses, is_from_ask
+from langchain_middlewares._core.framework.shared_notes import SharedNotes
+from langchain_middlewares._core.framework.task import Task
 from langchain_middlewares.base import ToolHandler, ToolResult
 from langchain_middlewares.human_in_the_loop import batch, results
 from langchain_middlewares.human_in_the_loop.arguments import tool_problems

@@ -9,7 +9,7 @@ from langchain_core.messages import ToolCall
 
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.guards import ToolStart
-from langchain_middlewares._core.framework import current_config
+from langchain_middlewares._core.framework.config import current_config
 from langchain_middlewares._core.step import Step
 
 

@@ -15,7 +15,8 @@ from langgraph.runtime import Runtime
 from langgraph.types import Interrupt, interrupt
 from pydantic import AfterValidator, WithJsonSchema
 
-from langchain_middlewares._core.framework import Pauses, Task
+from langchain_middlewares._core.framework.pauses import Pauses
+from langchain_middlewares._core.framework.task import Task
 from langchain_middlewares._core.step import State
 from langchain_middlewares.human_in_the_loop.arguments import schema_problems, tool_problems
 

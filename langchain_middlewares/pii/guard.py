@@ -7,10 +7,10 @@ from typing import Any, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
 
-from langchain_middlewares._core import framework
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.guards import ModelCall, PrivacyGuard, ToolStart
 from langchain_middlewares._core.failures import GuardError, must_propagate
+from langchain_middlewares._core.framework.config import current_config
 from langchain_middlewares._core.hooks.io import BLOCKING, IO, SUSPENDING, run_sync
 from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.record.history import not_run
@@ -67,7 +67,7 @@ class PIIGuard(PrivacyGuard, StackMember):
             raise_refusal(message)
         if not cleans(team.policies, Surface.OUTPUT):
             return await handler(request)
-        await clean_streams(team, step, framework.current_config(), io)
+        await clean_streams(team, step, current_config(), io)
         response = await handler(request)
         counts: Counter[str] = Counter()
         clean = partial(record.cleaned_response, team.rules(Surface.OUTPUT), response, counts)

@@ -8,10 +8,10 @@ from langchain.agents import middleware as langchain
 from langchain.agents.middleware import PIIMatch
 from langchain_core.messages import BaseMessage
 
-from langchain_middlewares._core import framework
 from langchain_middlewares._core.boundary.concealed import is_concealed
 from langchain_middlewares._core.boundary.guards import ModelCall
 from langchain_middlewares._core.failures import MisconfiguredError
+from langchain_middlewares._core.framework.models import summary_model_of
 from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.step import Step
 from langchain_middlewares.pii.content import Walker, text_of
@@ -128,7 +128,7 @@ def _models_that_read_state(neighbour: object) -> Iterator[tuple[Any, set[Surfac
     elif isinstance(neighbour, langchain.AutoModeMiddleware):
         yield neighbour.classifier, history
     elif isinstance(neighbour, langchain.SummarizationMiddleware):
-        model = framework.summary_model_of(neighbour)
+        model = summary_model_of(neighbour)
         if model is not None:
             yield model, history
     elif isinstance(neighbour, langchain.LLMToolSelectorMiddleware) and neighbour.model:

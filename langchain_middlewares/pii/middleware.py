@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import cache
 from typing import Any, cast
 
-from langchain.agents import middleware as langchain
 from langchain.agents.middleware import PIIMatch
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langgraph.types import Command
@@ -123,9 +121,6 @@ class PIIMiddleware(PIIGuard):
             trusted=TrustedModels(trusted_models),
             tool_types=tool_types_option(tool_types),
         )
-        if not one_way and type(self).before_agent is PIIGuard.before_agent:
-            kind: type = type(self)
-            self.__class__ = _without_node(kind)
         super().__init__()
 
     @property
@@ -179,15 +174,6 @@ class PIIMiddleware(PIIGuard):
             return self.detector(text)
         finally:
             _label.reset(token)
-
-
-@cache
-def _without_node(kind: type[PIIMiddleware]) -> type[PIIMiddleware]:
-    """Pseudonyms leave the history as it is, and `create_agent` looks for hooks on the class."""
-    twin: Any = type(kind.__name__, (kind,), {"__module__": kind.__module__})
-    twin.before_agent = langchain.AgentMiddleware.before_agent
-    twin.abefore_agent = langchain.AgentMiddleware.abefore_agent
-    return cast("type[PIIMiddleware]", twin)
 
 
 def _listed(value: Iterable[str]) -> list[str]:

@@ -9,8 +9,9 @@ from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import AutoStrategy, ToolStrategy
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langchain_middlewares._core import framework
 from langchain_middlewares._core.boundary.current import find_step
+from langchain_middlewares._core.framework.config import configured, current_config
+from langchain_middlewares._core.framework.streams import is_streamed, rewrite_streams
 from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.step import Step
 from langchain_middlewares.pii.content import with_metadata
@@ -118,14 +119,14 @@ def _answer_tools(request: ModelRequest[Any]) -> list[str]:
 
 @contextmanager
 def _restoring_streams(restorer: Restorer) -> Iterator[None]:
-    config: Any = framework.current_config() or {}
+    config: Any = current_config() or {}
     callbacks = config.get("callbacks")
-    if not restorer.thread.pseudonyms.values or not framework.is_streamed(callbacks):
+    if not restorer.thread.pseudonyms.values or not is_streamed(callbacks):
         yield
         return
     manager = callbacks.copy()
-    framework.rewrite_streams(manager, lambda: Replies(RestoredStream(restorer)))
-    with framework.configured(config | {"callbacks": manager}):
+    rewrite_streams(manager, lambda: Replies(RestoredStream(restorer)))
+    with configured(config | {"callbacks": manager}):
         yield
 
 

@@ -6,9 +6,9 @@ from langchain_core.decisions import BaseDecisionModel
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import RunnableBinding
 
-from langchain_middlewares._core import framework
 from langchain_middlewares._core.boundary.concealed import unconcealed
 from langchain_middlewares._core.boundary.guards import ModelCall
+from langchain_middlewares._core.framework.models import description_of, name_of_model
 
 type Model = BaseLanguageModel[object] | BaseDecisionModel
 
@@ -29,7 +29,7 @@ class TrustedModels:
             else:
                 kind = type(model).__name__
                 raise TypeError(f"trusted_models takes models or their names, got {kind}.")
-        self._descriptions = list(map(framework.description_of, self._instances))
+        self._descriptions = list(map(description_of, self._instances))
 
     def include(self, model: object) -> bool:
         """Whether a model that we are about to call is trusted."""
@@ -37,7 +37,7 @@ class TrustedModels:
             model = model.bound
         if any(unconcealed(model) is instance for instance in self._instances):
             return True
-        return bool(self._names) and self._is_named(*framework.name_of_model(model))
+        return bool(self._names) and self._is_named(*name_of_model(model))
 
     def made(self, call: ModelCall) -> bool:
         """Whether a call that we only hear of is a trusted model's."""
@@ -45,7 +45,7 @@ class TrustedModels:
             is_listed = any(call.serialized is known for known in self._descriptions)
         else:  # A decision model reports nothing but its name.
             deciders = [model for model in self._instances if isinstance(model, BaseDecisionModel)]
-            is_listed = (call.provider, call.model) in map(framework.name_of_model, deciders)
+            is_listed = (call.provider, call.model) in map(name_of_model, deciders)
         return is_listed or self._is_named(call.provider, call.model)
 
     def _is_named(self, provider: str | None, name: str | None) -> bool:

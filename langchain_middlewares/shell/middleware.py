@@ -20,7 +20,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.config import get_config
 
-from langchain_middlewares._core.framework import Task
+from langchain_middlewares._core.framework.task import Task
 from langchain_middlewares._core.hooks.bridge import in_thread
 from langchain_middlewares._core.options import check_count
 from langchain_middlewares._core.stack import StackMember, with_update

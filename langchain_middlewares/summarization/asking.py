@@ -14,7 +14,7 @@ from langgraph.constants import TAG_NOSTREAM
 from langchain_middlewares._core.boundary.calls import SOURCE_KEY
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.failures import GuardError
-from langchain_middlewares._core.framework import configured, current_config
+from langchain_middlewares._core.framework.config import configured, current_config
 from langchain_middlewares._core.providers.endings import why_unfinished
 from langchain_middlewares._core.record.stopping import STOPPED_BY
 from langchain_middlewares._core.stack import StackMember

@@ -271,13 +271,19 @@ def test_a_stream_that_the_user_stops_is_charged(tmp_path, mode):
     assert result["thread_spend"]["tokens"] == spent(quota) == 200
 
 
+class SlowToWrite(AsyncSqliteSaver):
+    async def aput_writes(self, *args, **kwargs):
+        await asyncio.sleep(0.02)
+        await super().aput_writes(*args, **kwargs)
+
+
 @pytest.mark.parametrize("how", ["closed", "cancelled"])
 def test_a_cancelled_call_is_estimated(tmp_path, how):
     quota, path = lm.Quota(key="tenant", tokens=10_000), str(tmp_path / "db")
     model = Slow(["one two three"], count_tokens=lambda _: 50, repeat_last=True)
 
     async def with_agent(work):
-        async with AsyncSqliteSaver.from_conn_string(path) as saver:
+        async with SlowToWrite.from_conn_string(path) as saver:
             stack = [lm.BudgetMiddleware(quota=quota)]
             return await work(create_agent(model, middleware=stack, checkpointer=saver))
 

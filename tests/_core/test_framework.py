@@ -19,8 +19,26 @@ from langsmith import Client, get_current_run_tree, tracing_context
 from pydantic import create_model
 
 from langchain_middlewares import AgentMiddleware, ModelRetryMiddleware, TodoListMiddleware
-from langchain_middlewares._core import framework
-from langchain_middlewares._core.framework import Task
+from langchain_middlewares._core.framework.config import (
+    current_config,
+)
+from langchain_middlewares._core.framework.frames import deepagents_defaults, spare_worker
+from langchain_middlewares._core.framework.models import (
+    InterceptedModel,
+    description_of,
+    is_model_call,
+    model_call_behind,
+    name_of_model,
+    summary_model_of,
+)
+from langchain_middlewares._core.framework.pauses import Pauses, is_from_ask
+from langchain_middlewares._core.framework.shared_notes import SharedNotes
+from langchain_middlewares._core.framework.starting_tool import StartingTool
+from langchain_middlewares._core.framework.streams import (
+    is_streamed,
+    rewrite_streams,
+)
+from langchain_middlewares._core.framework.task import Task
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from tests.decisions import ScriptedDecisions
 from tests.pii.samples import in_parent
@@ -78,11 +96,11 @@ def probed(run, shop, probe, *others, script=("done",), hook="wrap_model_call"):
     found = []
 
     def sync(self, request, handler):
-        found.append(probe(framework.current_config(), handler))
+        found.append(probe(current_config(), handler))
         return handler(request)
 
     async def async_(self, request, handler):
-        found.append(probe(framework.current_config(), handler))
+        found.append(probe(current_config(), handler))
         return await handler(request)
 
     spy = type("Spy", (builtin.AgentMiddleware,), {hook: sync, f"a{hook}": async_})()
@@ -154,10 +172,10 @@ def test_a_write_that_belongs_to_no_task_counts_only_if_the_step_is_abandoned(ru
 
 
 def test_the_model_call_is_found_behind_any_handler(run, shop):
-    assert probed(run, shop, lambda _, handler: framework.is_model_call(handler))[0] == [True]
+    assert probed(run, shop, lambda _, handler: is_model_call(handler))[0] == [True]
 
     def probe(_, handler):
-        return framework.is_model_call(framework.model_call_behind(handler).cell_contents)
+        return is_model_call(model_call_behind(handler).cell_contents)
 
     inner = builtin.ModelRetryMiddleware(), builtin.TodoListMiddleware()
     assert probed(run, shop, probe, *inner)[0] == [True]
@@ -176,7 +194,7 @@ def test_an_intercepted_model_passes_for_the_real_one(run):
 
     class Intercepts(AgentMiddleware):
         async def around_model(self, request, handler, io):
-            intercepted = framework.InterceptedModel(model, bind, invoke)
+            intercepted = InterceptedModel(model, bind, invoke)
             return await handler(request.override(model=intercepted))
 
     schema = create_model("Answer", text=str)
@@ -185,7 +203,7 @@ def test_an_intercepted_model_passes_for_the_real_one(run):
 
 
 def test_a_task_knows_its_agents_tools(run, shop):
-    names = probed(run, shop, lambda config, _: framework.Task(config).tool_names())
+    names = probed(run, shop, lambda config, _: Task(config).tool_names())
     assert names[0] == [["lookup", "refund", "delete_user"]]
 
 
@@ -198,19 +216,19 @@ def test_a_function_gives_each_run_its_handler(run, shop):
 
 def test_a_task_asks_under_an_id_of_its_own_and_knows_what_it_asked(run, shop):
     def probe(config, _):
-        pauses = framework.Pauses(Task(config))
+        pauses = Pauses(Task(config))
         return [pause.value for pause in pauses.shown], pauses.ask("age", "How old?", int)
 
     found, agent = probed(run, shop, probe)
     [pause] = agent.get_state(on_thread()).interrupts
-    assert framework.is_from_ask(pause)
+    assert is_from_ask(pause)
     run(agent, Command(resume={pause.id: "7"}))
     assert found == [(["How old?"], 7)]
 
 
 def test_a_task_knows_whether_its_round_was_resumed(run, shop):
     def probe(config, _):
-        return framework.Pauses(Task(config)).is_round_resumed
+        return Pauses(Task(config)).is_round_resumed
 
     gate = builtin.HumanInTheLoopMiddleware({"refund": True})
     script = [tool_call("refund", amount=1), tool_call("lookup", order=1), "done"]
@@ -221,7 +239,7 @@ def test_a_task_knows_whether_its_round_was_resumed(run, shop):
 
 def test_a_task_knows_of_an_answer_whose_question_is_gone(run, shop):
     def probe(config, _):
-        return framework.Pauses(Task(config)).has_stray_answer
+        return Pauses(Task(config)).has_stray_answer
 
     gate = builtin.HumanInTheLoopMiddleware({"refund": True}, interrupt_mode="per_call")
     script = [tool_call("refund", amount=1), "done"]
@@ -236,7 +254,7 @@ def test_the_first_shared_note_is_final_and_stays_out_of_state(run, shop):
 
     class Spy(AgentMiddleware):
         async def around_model(self, request, handler, io):
-            notes = framework.SharedNotes(Task(get_config()), io.is_async)
+            notes = SharedNotes(Task(get_config()), io.is_async)
             read.append(await notes.read())
             await notes.add("key", "first")
             await notes.add("key", "second")
@@ -252,7 +270,7 @@ def test_a_starting_tool_is_replaced_from_its_callback(run, shop):
         run_inline = raise_error = True
 
         def on_tool_start(self, serialized, input_str, **details):
-            starting = framework.StartingTool.find("refund")
+            starting = StartingTool.find("refund")
             assert starting.input == {"amount": 1}
             starting.replace(lambda is_async: asyncio.sleep(0, "other") if is_async else "other")
 
@@ -267,7 +285,7 @@ def test_a_name_that_deepagents_reads_shows_its_defaults():
     class Spy(builtin.AgentMiddleware):
         @property
         def name(self):
-            seen.extend(default.name for default in framework.deepagents_defaults())
+            seen.extend(default.name for default in deepagents_defaults())
             return "Spy"
 
     create_deep_agent(ScriptedModel([]), middleware=[Spy()], interrupt_on={"ls": True})
@@ -276,7 +294,7 @@ def test_a_name_that_deepagents_reads_shows_its_defaults():
 
 def test_a_full_pool_gets_a_spare_worker():
     def wait_for_the_same_pool():
-        with framework.spare_worker():
+        with spare_worker():
             return pool.submit(str, 1).result(timeout=30)
 
     with ThreadPoolExecutor(1) as pool:
@@ -311,16 +329,16 @@ def test_callbacks_know_a_model_by_its_description_and_name(providers):
 
     model = providers.model(["hi"], name="local")
     model.invoke("go", {"callbacks": [Spy()]})
-    assert heard[0][0] is framework.description_of(model)
-    assert heard[0][1:] == framework.name_of_model(model) == ("openai", "local")
-    assert framework.name_of_model(ScriptedDecisions(model="judge")) == ("scripted", "judge")
+    assert heard[0][0] is description_of(model)
+    assert heard[0][1:] == name_of_model(model) == ("openai", "local")
+    assert name_of_model(ScriptedDecisions(model="judge")) == ("scripted", "judge")
 
 
 def test_langchains_summarizer_tells_its_model():
     model = ScriptedModel([])
     firing = builtin.SummarizationMiddleware(model, trigger=("messages", 5))
-    assert framework.summary_model_of(firing) is model
-    assert framework.summary_model_of(builtin.SummarizationMiddleware(model)) is None
+    assert summary_model_of(firing) is model
+    assert summary_model_of(builtin.SummarizationMiddleware(model)) is None
 
 
 def test_the_handlers_that_stream_can_be_given_another_outlet(run):
@@ -330,8 +348,8 @@ def test_the_handlers_that_stream_can_be_given_another_outlet(run):
     class Shouts(AgentMiddleware):
         async def around_model(self, request, handler, io):
             manager = get_config()["callbacks"]
-            streamed.append(framework.is_streamed(manager))
-            framework.rewrite_streams(manager, lambda: shout)
+            streamed.append(is_streamed(manager))
+            rewrite_streams(manager, lambda: shout)
             return await handler(request)
 
     streamed, agent = [], create_agent(ScriptedModel(["hi there"] * 2), middleware=[Shouts()])

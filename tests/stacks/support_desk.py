@@ -44,7 +44,7 @@ class Desk:
         @tool
         def lookup(order: int) -> str:
             """Look an order up."""
-            return f"Order {order} of lee@example.com is late. " * 20
+            return f"Order {order} of lee@example.com is late. " * 60
 
         @tool
         def refund(to: str) -> str:

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from langchain_middlewares._core.boundary.calls import as_prompt, guarded, resolve_model
 from langchain_middlewares._core.boundary.current import enclosing_step
 from langchain_middlewares._core.boundary.privacy import privacy_guards
-from langchain_middlewares._core.framework import configured
+from langchain_middlewares._core.framework.config import configured
 from langchain_middlewares._core.hooks.io import BLOCKING, IO, SUSPENDING, run_sync
 
 _SHARED = ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__")

@@ -13,7 +13,8 @@ from langgraph.runtime import get_runtime
 
 from langchain_middlewares._core.boundary.guards import Guard
 from langchain_middlewares._core.boundary.listeners import Inspector, Listener, is_vetted
-from langchain_middlewares._core.framework import Task, add_to_every_run, current_config
+from langchain_middlewares._core.framework.config import add_to_every_run, current_config
+from langchain_middlewares._core.framework.task import Task
 from langchain_middlewares._core.step import Member, State, Step
 
 _open_steps: WeakValueDictionary[UUID, Step] = WeakValueDictionary()

@@ -9,7 +9,7 @@ from typing import Any
 from langchain.agents.middleware import AgentMiddleware
 from langgraph.types import Command
 
-from langchain_middlewares._core.framework import LightHook
+from langchain_middlewares._core.framework.tracing import LightHook
 from langchain_middlewares._core.hooks.bridge import await_sync_hook, run_async_hook
 from langchain_middlewares._core.hooks.io import IO, Blocking, Suspending, run_sync
 

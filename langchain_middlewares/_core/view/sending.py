@@ -13,9 +13,13 @@ from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.exceptions import ModelError
 from langchain_core.messages import AnyMessage
 
-from langchain_middlewares._core import framework
 from langchain_middlewares._core.boundary.calls import reporting_usage
 from langchain_middlewares._core.boundary.concealed import unconcealed
+from langchain_middlewares._core.framework.models import (
+    InterceptedModel,
+    is_model_call,
+    model_call_behind,
+)
 from langchain_middlewares._core.hooks.io import IO, awaitable, run_sync
 from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.providers.usage import learn_refusal_of_usage
@@ -43,11 +47,11 @@ _GAVE_UP = (
 def with_sender(step: Step, handler: Handler, io: IO) -> Handler:
     """Return a wrap hook's handler, having seen to it that a `Sender` stands before the model."""
     inner = inspect.unwrap(handler)
-    place = framework.model_call_behind(inner)
+    place = model_call_behind(inner)
     if place is not None:
         if not isinstance(place.cell_contents, Sender):
             place.cell_contents = Sender(step, place.cell_contents, io)
-    elif framework.is_model_call(inner) or not step.has_sender:
+    elif is_model_call(inner) or not step.has_sender:
         handler = Sender(step, handler, io)
     step.has_sender = True
     return handler
@@ -94,7 +98,7 @@ class Sender:
             bind = partial(bind_for_last_answer, len(request.tools))
             request = request.override(tool_choice=None)
         model = reporting_usage(self._step, request.model)
-        intercepted: Any = framework.InterceptedModel(model, bind, partial(self._invoke, request))
+        intercepted: Any = InterceptedModel(model, bind, partial(self._invoke, request))
         response: ModelResponse[Any] = await self._call_model(request.override(model=intercepted))
         return response
 

@@ -8,7 +8,7 @@ from typing import Any
 from langchain.agents.middleware import PIIMatch
 from langchain_core.callbacks import BaseCallbackManager
 
-from langchain_middlewares._core import framework
+from langchain_middlewares._core.framework.streams import is_streamed, rewrite_streams
 from langchain_middlewares._core.hooks.io import IO
 from langchain_middlewares._core.step import Step
 from langchain_middlewares.pii.content import edited
@@ -29,7 +29,7 @@ async def clean_streams(team: Team, step: Step, config: Any, io: IO) -> None:
     """Apply the one-way rules to all that the rest of this step streams, sub-agents included."""
     manager = config.get("callbacks") if config else None
     cleaned: list[BaseCallbackManager] = step.note(list, clean_streams)
-    if not (team.has_one_way and framework.is_streamed(manager)) or manager in cleaned:
+    if not (team.has_one_way and is_streamed(manager)) or manager in cleaned:
         return
     assert isinstance(manager, BaseCallbackManager)
     cleaned.append(manager)
@@ -38,12 +38,12 @@ async def clean_streams(team: Team, step: Step, config: Any, io: IO) -> None:
             await io.offload(policy.detector.load)  # Tokens are rewritten on the event loop.
     if step.is_tool_call and cleans(team.policies, Surface.TOOL_RESULTS):
         results = _ToolEvents(team.rules(Surface.TOOL_RESULTS), ("delta", "output", "message"))
-        framework.rewrite_streams(manager, None, results)
+        rewrite_streams(manager, None, results)
     if cleans(team.policies, Surface.OUTPUT):
         rules = team.rules(Surface.OUTPUT)
         stream = _CleanedStream(rules, may_block=not step.is_tool_call)
         events = _ToolEvents(rules, ("input", "delta", "output", "message"))
-        framework.rewrite_streams(manager, partial(Replies, stream), events)
+        rewrite_streams(manager, partial(Replies, stream), events)
 
 
 class _CleanedStream:
