@@ -1,16 +1,20 @@
 """Where the PII rules act: before a turn, around each call, and beneath the agent's run."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.messages import ToolCall
 
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.guards import ModelCall, PrivacyGuard, ToolStart
+from langchain_middlewares._core.boundary.privacy import privacy_guards
 from langchain_middlewares._core.failures import GuardError, must_propagate
 from langchain_middlewares._core.framework.config import current_config
+from langchain_middlewares._core.framework.starting_tool import StartingTool
 from langchain_middlewares._core.hooks.io import BLOCKING, IO, SUSPENDING, run_sync
 from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.record.history import not_run
@@ -150,9 +154,15 @@ class PIIGuard(PrivacyGuard, StackMember):
             return
         team = self._team(step)
         objection = calls.objection_to(team.thread, tool.name, tool.args, None)
-        if objection:
-            emit(team.name, objection.event, tool=tool.name)
+        if not objection:
+            return
+        emit(team.name, objection.event, tool=tool.name)
+        starting = StartingTool.find(tool.name)
+        if starting is None:
             raise step.refuse(GuardError(objection.text), self.name)
+        call = ToolCall(name=tool.name, args=tool.args, id=tool.call_id)
+        result = not_run(call, objection.text, self.name)
+        starting.replace(lambda is_async: asyncio.sleep(0, result) if is_async else result)
 
     def _start_turn(self, step: Step) -> Mapping[str, Any]:
         if self is step.leader(PIIGuard):
@@ -172,5 +182,7 @@ class PIIGuard(PrivacyGuard, StackMember):
             members = step.all(PIIGuard)
             name = self.name if len(members) == 1 else "PIIMiddleware"
             policies = tuple(member._policy for member in members)
-            teams.append(Team(name, policies, step.state, step.context))
+            guards = privacy_guards(step.parent) if step.parent else []
+            outer = [guard._team(at).thread for guard, at in guards if isinstance(guard, PIIGuard)]
+            teams.append(Team(name, policies, step.state, step.context, outer))
         return teams[0]

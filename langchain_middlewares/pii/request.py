@@ -104,7 +104,7 @@ def _restorer(team: Team, step: Step, request: ModelRequest[Any] | None) -> Rest
         return Restorer(team.thread)
     # A request may hold only a preview of the result in which a value was read.
     histories = [request.messages, (find_step() or step).state["messages"]]
-    access = ToolAccess(team.policies, histories, request.tools, partial(_answer_tools, request))
+    access = ToolAccess(team.thread, histories, request.tools, partial(_answer_tools, request))
     return Restorer(team.thread, access, is_json=request.response_format is not None)
 
 

@@ -25,9 +25,16 @@ _QUICK_MESSAGES = 200
 class Team:
     """It holds the thread's memory, and the views that later steps build on."""
 
-    def __init__(self, name: str, policies: Policies, state: State, context: object = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        policies: Policies,
+        state: State,
+        context: object = None,
+        outer: Sequence[Thread] = (),
+    ) -> None:
         self.name, self.policies = name, policies
-        self.thread = Thread(policies, state, context)
+        self.thread = Thread(policies, state, context, outer)
         self.has_one_way = any(policy.one_way_surfaces for policy in policies)
         self.system_prompt: list[BaseMessage] = []
         """That of the agent's latest call."""

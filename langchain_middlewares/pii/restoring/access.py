@@ -13,6 +13,7 @@ from langchain_middlewares._core.tool_names import Tool, name_of
 from langchain_middlewares.pii.content import text_of
 from langchain_middlewares.pii.policy import Policies
 from langchain_middlewares.pii.thread.pseudonyms import label_of
+from langchain_middlewares.pii.thread.state import Thread
 
 OTHER_TOOLS = "*"
 
@@ -31,7 +32,7 @@ class ToolAccess:
     """The rules for the calls of one reply.
 
     Args:
-        policies: All policies of the agent.
+        thread: Has the rules of the agent, and of those that it runs inside.
         histories: Where to look for the calls that read a value.
         tools: The tools on offer.
         answers: Gives the names of tools that only stand for structured output.
@@ -39,21 +40,18 @@ class ToolAccess:
 
     def __init__(
         self,
-        policies: Policies,
+        thread: Thread,
         histories: Sequence[Sequence[BaseMessage]],
         tools: Sequence[Tool],
         answers: Callable[[], Sequence[str]] = tuple,
     ) -> None:
-        self._policies, self._histories, self._tools = policies, histories, tools
+        self._threads, self._histories, self._tools = [thread, *thread.outer], histories, tools
         self.answers = cache(answers)
 
     def allows(self, tool: str | None, label: str) -> bool:
         """Whether a tool may receive values of a type, wherever they came from."""
-        for name in (tool, OTHER_TOOLS):
-            named = [p.tool_types[name] for p in self._policies if name and name in p.tool_types]
-            if named:
-                return any(label in labels for labels in named)
-        return label != "SECRET"
+        verdicts = {_verdict(thread.policies, tool, label) for thread in self._threads} - {None}
+        return all(verdicts) if verdicts else label != "SECRET"
 
     def source_test(self, tool: str | None, args: Callable[[], Any]) -> Callable[[str], bool]:
         """Return a test of whether a call takes a value back to where it was read."""
@@ -84,6 +82,15 @@ class ToolAccess:
             and str(value).strip()
             and value != declared[name].get("default")
         }
+
+
+def _verdict(policies: Policies, tool: str | None, label: str) -> bool | None:
+    """Return what one agent's `tool_types` say, or `None` if they do not cover the tool."""
+    for name in (tool, OTHER_TOOLS):
+        named = [p.tool_types[name] for p in policies if name and name in p.tool_types]
+        if named:
+            return any(label in labels for labels in named)
+    return None
 
 
 def _shares(call: ToolCall, arguments: Mapping[str, Any]) -> bool:

@@ -26,7 +26,7 @@ def checked(
     """Restore what a reply has not: a hook may make a call, and release 0.1.0 stored them so."""
     call = request.tool_call
     if thread.pseudonyms.values:
-        access = ToolAccess(thread.policies, [history], [request.tool] if request.tool else [])
+        access = ToolAccess(thread, [history], [request.tool] if request.tool else [])
         args = Restorer(thread, access).arguments(call["args"], call["name"])
         if args is not call["args"]:
             request = request.override(tool_call={**call, "args": args})

@@ -55,10 +55,15 @@ class Pages:
 
 
 class Thread:
-    """All steps of one `invoke` share it, and each one saves what the state still lacks."""
+    """All steps of one `invoke` share it, and each one saves what the state still lacks.
 
-    def __init__(self, policies: Policies, state: State, context: object = None) -> None:
-        self.policies = policies
+    `outer` has the threads of the agents that this one runs inside, nearest first.
+    """
+
+    def __init__(
+        self, policies: Policies, state: State, context: object = None, outer: Sequence[Thread] = ()
+    ) -> None:
+        self.policies, self.outer = policies, outer
         stored: dict[str, str] = state.get(STATE_KEY) or {}
         self.is_new = not stored
         """Whether the history has yet to be read from its start."""
@@ -90,6 +95,8 @@ class Thread:
 
     def placeholder(self, match: PIIMatch) -> str:
         """Return a value's placeholder, which is made if it is new."""
+        for thread in self.outer:  # It is restored in what they read, perhaps with no label.
+            thread.finder.learn([match])
         with self.finder.lock:
             return self.pseudonyms.placeholder(match["type"], match["value"])
 
