@@ -24,9 +24,8 @@ from langchain_middlewares.base import ModelHandler, ToolHandler, ToolResult
 from langchain_middlewares.pii import inspection, record
 from langchain_middlewares.pii.policy import Policy, Surface, cleans
 from langchain_middlewares.pii.replacing.withholding import last_reply, raise_refusal
-from langchain_middlewares.pii.request import protected
+from langchain_middlewares.pii.request import protected, revealed
 from langchain_middlewares.pii.restoring import calls
-from langchain_middlewares.pii.restoring.reply import Restorer
 from langchain_middlewares.pii.streams.cleaned import clean_streams
 from langchain_middlewares.pii.team import Team
 from langchain_middlewares.pii.thread.state import STATE_KEY, PIIState
@@ -134,7 +133,7 @@ class PIIGuard(PrivacyGuard, StackMember):
         return cast("T", team.conceal(step, value, team.policies))
 
     def _reveal[T](self, step: Step, value: T) -> T:
-        return cast("T", Restorer(self._team(step).thread).data(value))
+        return cast("T", revealed(self._team(step), step, value))
 
     def _clean[T](self, step: Step, value: T) -> T:
         team = self._team(step)

@@ -9,6 +9,7 @@ from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import AutoStrategy, ToolStrategy
 from langchain_core.messages import AIMessage, BaseMessage
 
+from langchain_middlewares._core.boundary.calls import SOURCE_KEY
 from langchain_middlewares._core.boundary.current import find_step
 from langchain_middlewares._core.framework.config import configured, current_config
 from langchain_middlewares._core.framework.streams import is_streamed, rewrite_streams
@@ -19,11 +20,11 @@ from langchain_middlewares.pii.policy import Policies, Surface, pseudonymizes
 from langchain_middlewares.pii.replacing.view import View
 from langchain_middlewares.pii.replacing.withholding import raise_refusal
 from langchain_middlewares.pii.restoring.access import ToolAccess
-from langchain_middlewares.pii.restoring.reply import Restorer
+from langchain_middlewares.pii.restoring.reply import RESTORED, Restorer
 from langchain_middlewares.pii.streams.parts import Replies
 from langchain_middlewares.pii.streams.restored import RestoredStream
 from langchain_middlewares.pii.team import Team
-from langchain_middlewares.pii.thread.state import STATE_KEY
+from langchain_middlewares.pii.thread.state import STATE_KEY, carried_by
 
 
 async def protected(
@@ -48,6 +49,8 @@ async def protected(
         restorer = _restorer(team, step, request)
         with _restoring_streams(restorer):
             reply = await call(shown)
+        if (find_step() or step).in_side_call:
+            return reply  # A summary is restored once it is whole.
         if isinstance(reply, BaseMessage):
             reply = restorer.reply(reply, saw_no_values=policies == team.policies)
         else:
@@ -130,11 +133,26 @@ def _restoring_streams(restorer: Restorer) -> Iterator[None]:
         yield
 
 
+def revealed(team: Team, step: Step, value: Any) -> Any:
+    """Restore anything. A message that is no reply notes how to undo that, as a reply does."""
+    restorer = Restorer(team.thread)
+    if not isinstance(value, BaseMessage) or value.type == "ai":
+        return restorer.data(value)
+    message = restorer.reply(value, saw_no_values=True)
+    memory: dict[str, str] = {}
+    if message.additional_kwargs.get(SOURCE_KEY) == "summarization":
+        memory = carried_by(step.state["messages"])  # It may outlive the replies that carry this.
+    if memory or RESTORED in message.response_metadata:
+        return with_metadata(message, STATE_KEY, {**memory, "key": team.thread.key})
+    return message
+
+
 def _carrying_memory(team: Team, step: Step, reply: AIMessage) -> AIMessage:
     """Put on a reply what the next turn cannot work out again, if it gets only the messages."""
     pages: dict[str, str] = step.note(dict, _carrying_memory)
-    if team.has_one_way and not (step.task and step.task.keeps_state):
+    if not (step.task and step.task.keeps_state):
         pages |= team.thread.digests_to_carry()
-    if pages or (pseudonymizes(team.policies) and not team.is_key_in(step.state["messages"])):
+    needs_key = pages or reply.response_metadata.get(RESTORED)  # An app may drop older replies.
+    if needs_key or (pseudonymizes(team.policies) and not team.is_key_in(step.state["messages"])):
         return with_metadata(reply, STATE_KEY, {"key": team.thread.key, **pages})
     return reply

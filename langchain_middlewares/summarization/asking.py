@@ -7,7 +7,8 @@ from typing import Any, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import AnyMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import Runnable
 from langchain_core.runnables.config import merge_configs
 from langgraph.constants import TAG_NOSTREAM
 
@@ -69,6 +70,12 @@ async def ask_in_place(request: ModelRequest[Any], handler: ModelHandler) -> str
         return _summary_in(
             await handler(request.override(messages=[*request.messages, instruction]))
         )
+
+
+async def ask_custom(summarizer: Runnable[Any, Any], messages: list[AnyMessage], io: IO) -> str:
+    """Have the user's own runnable write the summary."""
+    with _side_call():
+        return usable(await io.ask(summarizer, messages, source=SOURCE))
 
 
 async def ask_with_prompt(

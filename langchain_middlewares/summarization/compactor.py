@@ -150,7 +150,7 @@ class Compactor:
             if reminder:
                 summary.content = f"{summary.text}\n\n{reminder.text}"
                 summary.response_metadata.update(reminder.response_metadata)
-        return for_record(reveal(summary))
+        return reveal(for_record(summary))
 
 
 def _cause(error: Exception) -> str:

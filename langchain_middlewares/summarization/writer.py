@@ -19,8 +19,8 @@ from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.record.content import plain_text
 from langchain_middlewares._core.view.excerpts import word_start
 from langchain_middlewares._core.view.tokens import count_messages
-from langchain_middlewares.summarization.asking import ask_with_prompt, usable
-from langchain_middlewares.summarization.summary import SOURCE, summary_message
+from langchain_middlewares.summarization.asking import ask_custom, ask_with_prompt
+from langchain_middlewares.summarization.summary import summary_message
 from langchain_middlewares.summarization.units import Unit, units_of
 
 _UNKNOWN_WINDOW = 32_000
@@ -89,7 +89,7 @@ class Writer:
 
     async def _ask(self, request: ModelRequest[Any], messages: list[AnyMessage], io: IO) -> str:
         if self._custom:
-            return usable(await io.ask(self._custom, messages, source=SOURCE))
+            return await ask_custom(self._custom, messages, io)
         prompt = self._prompt.format(messages=self._render(messages))
         return await ask_with_prompt(request, self._model, prompt, io)
 

@@ -6,7 +6,7 @@ import unicodedata
 from typing import Any
 
 from langchain.tools import ToolRuntime
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from langchain_middlewares._core.boundary.current import current_step
@@ -50,7 +50,7 @@ def recall_hint(message: BaseMessage, offset: int = 0, search: str = "") -> str:
 
 def _recall(
     runtime: ToolRuntime[Any, Any], ref: str, search: str = "", offset: int = 0, length: int = 4_000
-) -> str:
+) -> ToolMessage:
     result = _find(runtime.state["messages"], ref.strip())
     # Concealed whole, because a page could end in the middle of a value.
     [safe] = conceal([result])
@@ -62,7 +62,7 @@ def _recall(
         answer = _matches(result, text, conceal(search), offset, length)
     else:
         answer = _page(result, text, offset, length, has_placeholders=safe is not result)
-    return _for_the_record(safe, answer)
+    return reveal(ToolMessage(answer, tool_call_id=runtime.tool_call_id, name=RECALL_TOOL))
 
 
 def _find(history: list[BaseMessage], ref: str) -> BaseMessage:
@@ -107,12 +107,3 @@ def _pattern(search: str) -> re.Pattern[str]:
     spellings = [unicodedata.normalize(form, search) for form in ("NFC", "NFD")]
     spellings.append(json.dumps(spellings[0])[1:-1])
     return re.compile("|".join(map(re.escape, dict.fromkeys(spellings))), re.IGNORECASE)
-
-
-def _for_the_record(result: BaseMessage, answer: str) -> str:
-    """Put real values back, unless one would go unrecognized without the text around it."""
-    real = reveal(answer)
-    if real == answer:
-        return answer
-    [shown] = conceal([result.model_copy(update={"content": real})])
-    return real if shown.content == answer else answer

@@ -41,11 +41,17 @@ def usable(pii_type: str, value: str) -> str:
 
 
 class Pseudonyms:
-    """`values` holds each spelling of a value under a name of its own, such as `EMAIL_3fa85f64`."""
+    """`values` holds each spelling of a value under a name of its own, such as `EMAIL_3fa85f64`.
 
-    def __init__(self, key: str, values: dict[str, str], types: Iterable[str]) -> None:
+    Where a value has several, `firsts` has a digest of the one with the short name. A history that
+    is read again from its start may give them in another order.
+    """
+
+    def __init__(
+        self, key: str, values: dict[str, str], firsts: dict[str, str], types: Iterable[str]
+    ) -> None:
         self._key = key.encode()
-        self.values = values
+        self.values, self._firsts = values, firsts
         self._names = dict(zip(values.values(), values, strict=True))
         self._labels = frozenset([*map(label_of, types), *(n.rpartition("_")[0] for n in values)])
 
@@ -59,7 +65,7 @@ class Pseudonyms:
             self._labels |= {label}
         first = name = f"{label}_{self._stem(pii_type, value)}"
         attempts = count()
-        while self.values.setdefault(name, value) != value:
+        while not self._claim(name, value):
             attempt = next(attempts)
             name = first + self._digest(f"{attempt}:{value}")[: 2 if attempt < 8 else 4]
         self._names[value] = name
@@ -86,6 +92,14 @@ class Pseudonyms:
         """Return where the end of a stream may be the start of a placeholder."""
         match = _unfinished(self._labels).search(text, max(start, len(text) - LONGEST_PLACEHOLDER))
         return match.start() if match else len(text)
+
+    def _claim(self, name: str, value: str) -> bool:
+        if name in self._firsts and self._firsts[name] != self._digest(f"={value}")[:8]:
+            return False
+        holder = self.values.setdefault(name, value)
+        if holder != value:
+            self._firsts[name] = self._digest(f"={holder}")[:8]
+        return holder == value
 
     def _stem(self, pii_type: str, value: str) -> str:
         return self._digest(identity(pii_type, usable(pii_type, value)))[:8]

@@ -6,6 +6,7 @@ They are read once an `invoke`, so a step costs the same however many values are
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, NotRequired
 
@@ -69,14 +70,15 @@ class Thread:
         """Whether the history has yet to be read from its start."""
         mapping: dict[str, Any] = {}
         if self.is_new:
-            stored = _carried(state.get("messages", ()))
+            stored = carried_by(state.get("messages", ()))
             mapping = state.get(_MAPPING_KEY) or _carried_mapping(state.get("messages", ()))
         self.key: str = stored.get("key") or mapping.get("key") or os.urandom(16).hex()
         parts = _read(stored)
         self._markers = parts["markers"]
         self._marker_shapes = set(map(_shape_of, self._markers))
         types = [name for p in policies for name in p.strategies if not p.is_one_way(name)]
-        self.pseudonyms = Pseudonyms(self.key, parts["values"] | mapping.get("values", {}), types)
+        values = parts["values"] | mapping.get("values", {})
+        self.pseudonyms = Pseudonyms(self.key, values, parts["firsts"], types)
         secret = b"".join([self.key.encode(), *sorted(p.hash_key or b"" for p in policies)])
         inside_ids = "person" in map(builtin_name, types)
         self.finder = Finder(secret, parts["digests"], inside_ids=inside_ids)
@@ -86,7 +88,9 @@ class Thread:
         self._pages = Pages(
             digests=self.finder.digests, markers=self._markers, values=self.pseudonyms.values
         )
-        self._pages_to_carry = Pages(digests=self.finder.digests, markers=self._markers)
+        self._pages_to_carry = Pages(
+            digests=self.finder.digests, markers=self._markers, firsts=parts["firsts"]
+        )
         if mapping:
             self._unsaved["mapping"] = json.dumps({"values": mapping["values"]})
             self.finder.learn(_mapped(mapping["values"], types))
@@ -135,7 +139,7 @@ def _shape_of(marker: str) -> tuple[str, int]:
 
 
 def _read(stored: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    parts: dict[str, dict[str, str]] = {"digests": {}, "markers": {}, "values": {}}
+    parts: dict[str, dict[str, str]] = defaultdict(dict)
     for name, page in stored.items():
         if name != "key":
             for part, entries in json.loads(page).items():
@@ -143,7 +147,7 @@ def _read(stored: Mapping[str, str]) -> dict[str, dict[str, str]]:
     return parts
 
 
-def _carried(messages: Sequence[BaseMessage]) -> dict[str, str]:
+def carried_by(messages: Sequence[BaseMessage]) -> dict[str, str]:
     """Gather what the replies carry, since a parent graph or a caller keeps only messages."""
     stored: dict[str, str] = {}
     for message in messages:
