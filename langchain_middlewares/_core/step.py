@@ -130,6 +130,11 @@ class Step(_Notes):
         """Whether this is a tool call, beside which others may run."""
         return self.task is not None and self.task.node == "tools"
 
+    @property
+    def keeps_state(self) -> bool:
+        """Whether the next turn will find more of this one than its messages."""
+        return self.task is not None and self.task.keeps_state
+
     def chain(self) -> list[Step]:
         """Return this step, and then those that it runs inside."""
         return [self, *self.parent.chain()] if self.parent else [self]

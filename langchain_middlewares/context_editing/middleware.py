@@ -21,6 +21,7 @@ from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.step import State, merge
 from langchain_middlewares._core.tool_names import NameCheck, all_tools
 from langchain_middlewares._core.view import recall
+from langchain_middlewares._core.view.carried import carried, carrying
 from langchain_middlewares._core.view.context import (
     CROWDED,
     ContextEditor,
@@ -100,10 +101,11 @@ class ContextEditingMiddleware(ContextEditor):
                 if self._batches(request.state) == batches:
                     raise
                 response = await handler(smaller)
-        changed = self._new_batches()
-        if changed:
-            current_step().merge(_KEY, {self.name: changed})
-        return response
+        step, changed = current_step(), self._new_batches()
+        if not changed:
+            return response
+        step.merge(_KEY, {self.name: changed})
+        return response if step.keeps_state else carrying(response, _KEY, self.name, changed)
 
     async def _edit(
         self, request: ModelRequest[Any], io: IO, urgent: bool = False
@@ -128,7 +130,7 @@ class ContextEditingMiddleware(ContextEditor):
 
     def _batches(self, state: State) -> list[Batch]:
         batches: list[Batch] = self._new_batches() or state.get(_KEY, {}).get(self.name, [])
-        return batches
+        return batches or carried(current_step(), _KEY, self.name) or []
 
     def _counter(self, request: ModelRequest[Any], *, all_tools: bool = False) -> TokenCounter:
         if self.token_counter:

@@ -150,7 +150,7 @@ def revealed(team: Team, step: Step, value: Any) -> Any:
 def _carrying_memory(team: Team, step: Step, reply: AIMessage) -> AIMessage:
     """Put on a reply what the next turn cannot work out again, if it gets only the messages."""
     pages: dict[str, str] = step.note(dict, _carrying_memory)
-    if not (step.task and step.task.keeps_state):
+    if not step.keeps_state:
         pages |= team.thread.digests_to_carry()
     needs_key = pages or reply.response_metadata.get(RESTORED)  # An app may drop older replies.
     if needs_key or (pseudonymizes(team.policies) and not team.is_key_in(step.state["messages"])):

@@ -1,7 +1,5 @@
 """What a thread has decided to leave out of its requests, and what one model call adds to that."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple, TypedDict
 
 from langchain.agents.middleware import ModelResponse
@@ -9,6 +7,7 @@ from langchain_core.messages import AnyMessage, HumanMessage, RemoveMessage
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from langchain_middlewares._core.step import Step
+from langchain_middlewares._core.view.carried import carried, carrying
 from langchain_middlewares._core.view.growing import folded
 from langchain_middlewares.summarization.shortening import shortened, without_media
 from langchain_middlewares.summarization.summary import Cut, Summary, new_summary
@@ -99,14 +98,7 @@ class Compaction:
         if self.saved == self.before:
             return response
         self._step.merge(KEY, {self._owner: self.saved})
-        if not response.result:
-            return response
-        reply, *rest = response.result
-        carried = {**reply.response_metadata.get(KEY, {}), self._owner: self.saved}
-        reply = reply.model_copy(
-            update={"response_metadata": {**reply.response_metadata, KEY: carried}}
-        )
-        return replace(response, result=[reply, *rest])
+        return carrying(response, KEY, self._owner, self.saved)
 
     def remove_replaced(self) -> None:
         """Make the summary part of the history, in place of what it replaces.
@@ -126,16 +118,8 @@ class Compaction:
         stored: dict[str, Saved] = self._step.state.get(KEY, {})
         if self._owner in stored:
             return stored[self._owner]
-        find = partial(_carried, self._owner, self.history)
-        return self._step.invocation.note(find, (_carried, self._owner))
-
-
-def _carried(owner: str, history: list[AnyMessage]) -> Saved:
-    for message in reversed(history):
-        carried: dict[str, Saved] = message.response_metadata.get(KEY, {})
-        if owner in carried:
-            return carried[owner]
-    return {}
+        saved: Saved = carried(self._step, KEY, self._owner) or Saved()
+        return saved
 
 
 def _without_decisions(message: AnyMessage) -> AnyMessage:

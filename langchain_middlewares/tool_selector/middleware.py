@@ -13,7 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage, HumanMessage
 from langchain_core.tools import BaseTool
 
-from langchain_middlewares._core.boundary.calls import resolve_model
+from langchain_middlewares._core.boundary.calls import resolve_model, with_usage
 from langchain_middlewares._core.boundary.current import current_step
 from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.failures import MisconfiguredError, must_propagate
@@ -29,6 +29,7 @@ from langchain_middlewares._core.tool_names import (
     name_of,
     names_option,
 )
+from langchain_middlewares._core.view.carried import carried, carrying
 from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares.base import IO, ModelHandler
 from langchain_middlewares.tool_selector.more_tools import more_tools_tool, stated_needs
@@ -147,13 +148,23 @@ class LLMToolSelectorMiddleware(StackMember):
         shown = [t for t in request.tools if isinstance(t, dict) or t.name not in hidden]
         if selection:
             shown = in_order(shown, selection)
-        return await handler(request.override(tools=shown))
+        response = await handler(request.override(tools=shown))
+        step = current_step()
+        if selection and self.name in step.updates.get(_KEY, ()) and not step.keeps_state:
+            # With no turn it is stale: another agent in the graph must make its own choice.
+            return carrying(response, _KEY, self._owner(candidates), {**selection, "turn": None})
+        return response
+
+    def _owner(self, candidates: dict[str, BaseTool]) -> str:
+        """Agents that share a history may have selectors of one name over different tools."""
+        return f"{self.name} {checksum(candidates)[1]:x}"
 
     async def _current_selection(
         self, request: ModelRequest[Any], candidates: dict[str, BaseTool], io: IO
     ) -> Selection | None:
         step = current_step()
         stored: Selection | None = step.state.get(_KEY, {}).get(self.name)
+        stored = stored or carried(step, _KEY, self._owner(candidates))
         if step.in_side_call and stored:  # It repeats the last request.
             return stored
         made = step.note(list[Selection], self)  # An outer retry comes round again.
@@ -278,11 +289,15 @@ class LLMToolSelectorMiddleware(StackMember):
             instructions(self.system_prompt, descriptions, self.max_tools),
             *dialogue(conceal(context)),
         ]
+
+        async def ask(model: BaseChatModel) -> object:
+            selector = model.with_structured_output(answer_schema(list(descriptions)))
+            return await io.ask(selector, prompt, source="tool_selection")
+
         answer: object = None
         for _ in range(self.max_retries + 1):
             try:
-                selector = model.with_structured_output(answer_schema(list(descriptions)))
-                answer = await io.ask(selector, prompt, source="tool_selection")
+                answer = await with_usage(current_step(), model, ask)
             except OutputParserException as error:
                 answer = error.llm_output
             except Exception as error:

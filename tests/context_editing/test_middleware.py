@@ -12,6 +12,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langchain_middlewares._core.record.stopping import stop_message
+from langchain_middlewares._core.view.tokens import count_messages
 from langchain_middlewares.context_editing import ClearToolUsesEdit, ContextEditingMiddleware
 from langchain_middlewares.summarization import SummarizationMiddleware
 from langchain_middlewares.testing import ScriptedModel, tool_call
@@ -28,6 +29,7 @@ from tests.long_runs import (
     summarizer,
     tool_round,
 )
+from tests.pii.samples import in_parent
 from tests.support import assert_takes_arguments_of, loop_nodes, node_hook, tool_results
 
 
@@ -359,3 +361,19 @@ def test_a_thread_that_stays_above_the_trigger_is_not_searched_at_each_step(run)
     editing = ContextEditingMiddleware(edits=[Counting(500, keep=1)])
     run(create_agent(model, [read], middleware=[editing]), {"messages": [TASK, *old]})
     assert len(asked) == 199 and model.calls[-1].text.count("[cleared]") == 199
+
+
+def test_a_parent_graph_clears_in_the_same_batches(run):
+    def requests(build):
+        model = ScriptedModel(
+            lambda call: "ok" if call.messages[-1].type == "tool" else tool_call("read", page=1)
+        )
+        edit = ClearToolUsesEdit(trigger=4 * count_messages(tool_round(1)), keep=1)
+        graph = build(model, ContextEditingMiddleware(edits=[edit]))
+        for _ in range(8):
+            run(graph, "go")
+        return [call.text.count("[cleared]") for call in model.calls]
+
+    alone = requests(lambda model, editing: agent_with(model, *editing.edits))
+    nested = requests(lambda model, e: in_parent(create_agent(model, [read], middleware=[e])))
+    assert alone[-1] and nested == alone

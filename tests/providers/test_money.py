@@ -6,7 +6,7 @@ import pytest
 import redis
 from langchain_core.caches import InMemoryCache
 
-from langchain_middlewares import BudgetMiddleware, Price, Quota
+from langchain_middlewares import BudgetMiddleware, LLMToolSelectorMiddleware, Price, Quota
 from tests.providers.clients import CLIENTS, Client, turn
 from tests.providers.scripts import Fault, says
 from tests.support import Runner
@@ -38,6 +38,21 @@ def dollars(microdollars):
 @pytest.mark.parametrize("kind", CLIENTS)
 def test_the_tokens_are_those_that_the_server_counted(providers, shop, kind, streamed):
     assert spend(shop, Client(providers, kind, [billed()]), streamed)["tokens"] == 1100
+
+
+@pytest.mark.parametrize("refuses_usage", [False, True])
+def test_a_streamed_selection_is_billed_by_the_server_if_it_can_be(providers, shop, refuses_usage):
+    def reply(call):
+        if refuses_usage and "stream_options" in client.requests[-1]:
+            return Fault(422, message="stream_options: extra inputs")
+        return billed('{"tools": ["refund"]}')
+
+    client = Client(providers, "openai", reply)
+    selector = LLMToolSelectorMiddleware(allow_more_tools=False)
+    agent = shop.agent(client.model, BudgetMiddleware(run_tokens=10**6), selector)
+    tokens = turn(invoke, agent, "hi", streamed=True)["run_spend"]["tokens"]
+    assert len(client.requests[-1]["tools"]) == 1
+    assert tokens < 2200 if refuses_usage else tokens == 2200
 
 
 def test_a_user_may_turn_usage_off(providers, shop):

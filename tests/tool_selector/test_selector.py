@@ -17,6 +17,7 @@ from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.tool_names import all_tools
 from langchain_middlewares.testing import ScriptedModel, tool_call
 from langchain_middlewares.tool_selector import LLMToolSelectorMiddleware
+from tests.pii.samples import in_parent
 from tests.providers.scripts import Fault
 from tests.support import assert_takes_arguments_of, loop_nodes, on_thread, tool_results
 
@@ -434,3 +435,22 @@ def test_any_answer_gives_an_ordered_subset_within_the_limit(run):
         valid = [n for n in dict.fromkeys(named) if n in NAMES and n not in always][:limit]
         expected = [MORE, *(n for n in NAMES if n in valid + always)] if valid else NAMES
         assert s.shown == [expected]
+
+
+def test_earlier_tools_stay_in_a_parent_graph(run):
+    selector = ScriptedModel([picks("weather", "email"), picks("weather"), picks("lookup")])
+    model = ScriptedModel(["done"], repeat_last=True)
+    middleware = LLMToolSelectorMiddleware(model=selector, max_tools=3, allow_more_tools=False)
+    graph = in_parent(create_agent(model, TOOLS, middleware=[middleware]))
+    for _ in range(3):
+        run(graph, "hi")
+    first = ["weather", "email"]
+    assert [call.tool_names for call in model.calls] == [first, first, [*first, "lookup"]]
+
+
+def test_an_agent_that_takes_over_a_turn_makes_its_own_selection(run):
+    selector = ScriptedModel([picks("weather"), picks("lookup")])
+    model = ScriptedModel(["done"], repeat_last=True)
+    agent = create_agent(model, TOOLS, middleware=[LLMToolSelectorMiddleware(model=selector)])
+    run(agent, run(agent, "hi"))
+    assert "lookup" in model.calls[1].tool_names

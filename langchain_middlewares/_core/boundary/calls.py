@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from langchain_middlewares._core.boundary.guards import Guard, PrivacyGuard
 from langchain_middlewares._core.boundary.listeners import is_vetted, vetted
-from langchain_middlewares._core.providers.usage import usage_fields
+from langchain_middlewares._core.providers.usage import learn_refusal_of_usage, usage_fields
 from langchain_middlewares._core.step import Step
 
 if TYPE_CHECKING:
@@ -32,8 +32,17 @@ def resolve_model(model: str | BaseChatModel) -> BaseChatModel:
     return model
 
 
-def reporting_usage[T](step: Step, model: T) -> T:
-    """Return `model`, or under a budget a copy whose streams report their usage."""
+async def with_usage[M, T](step: Step, model: M, call: Callable[[M], Awaitable[T]]) -> T:
+    """Make `call(model)`. Under a budget its streams report usage, unless its server refuses."""
+    try:
+        return await call(_reporting_usage(step, model))
+    except Exception as error:
+        if not learn_refusal_of_usage(model, error):
+            raise
+    return await call(model)
+
+
+def _reporting_usage[T](step: Step, model: T) -> T:
     fields = usage_fields(model)
     if fields and isinstance(model, BaseModel) and type(model).model_fields.keys() >= fields.keys():
         for outer in step.chain():

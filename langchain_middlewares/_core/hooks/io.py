@@ -76,7 +76,10 @@ class IO(ABC):
         is_chat = isinstance(model, BaseChatModel)
         if is_chat:
             prompt = calls.as_prompt(prompt)
-        call = partial(self._call, calls.reporting_usage(step, model), config=config)
+
+        def call(shown: Any) -> Awaitable[T]:
+            return calls.with_usage(step, model, partial(self._call, value=shown, config=config))
+
         return await calls.guarded(step, model, prompt, call, self, is_chain=not is_chat)
 
     @property

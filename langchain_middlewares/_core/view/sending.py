@@ -11,9 +11,10 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.exceptions import ModelError
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AnyMessage
 
-from langchain_middlewares._core.boundary.calls import reporting_usage
+from langchain_middlewares._core.boundary.calls import with_usage
 from langchain_middlewares._core.boundary.concealed import unconcealed
 from langchain_middlewares._core.framework.models import (
     InterceptedModel,
@@ -22,7 +23,6 @@ from langchain_middlewares._core.framework.models import (
 )
 from langchain_middlewares._core.hooks.io import IO, awaitable, run_sync
 from langchain_middlewares._core.log import emit
-from langchain_middlewares._core.providers.usage import learn_refusal_of_usage
 from langchain_middlewares._core.record.stopping import must_raise, stop_after
 from langchain_middlewares._core.step import Step
 from langchain_middlewares._core.view import replies
@@ -70,12 +70,8 @@ class Sender:
 
     async def _send(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
         request = self._view_of(request)
-        try:
-            response = await self._through_langchain(request)
-        except Exception as error:
-            if not learn_refusal_of_usage(request.model, error):
-                raise
-            response = await self._through_langchain(request)
+        send = partial(self._through_langchain, request)
+        response = await with_usage(self._step, request.model, send)
         response = replies.with_unusable_calls_answered(response)
         if replies.is_stuck(response.result[0], request.messages):
             return self._give_up(response)
@@ -88,7 +84,9 @@ class Sender:
         messages = with_earlier_notices(request.messages)
         return request.override(model=unconcealed(request.model), messages=messages)
 
-    async def _through_langchain(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
+    async def _through_langchain(
+        self, request: ModelRequest[Any], model: BaseChatModel
+    ) -> ModelResponse[Any]:
         """LangChain adds structured output to the request, and parses the reply. We do the rest.
 
         So real values are back in a reply before `response_format` validates it.
@@ -97,7 +95,6 @@ class Sender:
         if is_last_answer(request):
             bind = partial(bind_for_last_answer, len(request.tools))
             request = request.override(tool_choice=None)
-        model = reporting_usage(self._step, request.model)
         intercepted: Any = InterceptedModel(model, bind, partial(self._invoke, request))
         response: ModelResponse[Any] = await self._call_model(request.override(model=intercepted))
         return response
