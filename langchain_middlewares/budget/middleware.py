@@ -25,7 +25,7 @@ from langchain_middlewares._core.log import emit
 from langchain_middlewares._core.options import check_choice, check_text
 from langchain_middlewares._core.providers.usage import bill_for
 from langchain_middlewares._core.record.history import map_results
-from langchain_middlewares._core.record.stopping import as_last_answer
+from langchain_middlewares._core.record.stopping import answer_refusal, as_last_answer
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import State, Step, check_alone
 from langchain_middlewares._core.view.notices import for_last_answer
@@ -128,6 +128,8 @@ class BudgetMiddleware(Guard, StackMember):
         step = current_step()
         try:
             result = _without_totals(await handler(request))
+        except Exception as error:  # A sub-agent that a guard stopped has spent something too.
+            result = answer_refusal(step, request, error)
         finally:
             await self._settle(io)
         charge = spend.charge_of(step)

@@ -144,6 +144,7 @@ def test_a_sub_agent_stops_at_its_parents_limit(run, shop, how, inner):
     assert result["run_spend"]["tokens"] == 500
     assert stopped_by(result) == "BudgetMiddleware"
     assert "run_tokens" in tool_results(result)[0].text
+    assert tool_results(result)[0].response_metadata["spend"]["tokens"] == 400
     assert_valid_history(result["messages"])
 
 

@@ -1,7 +1,7 @@
 """Ending a run early, with a valid history and a mark that says who ended it."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, overload
 
 from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import AIMessage, ToolMessage
@@ -40,6 +40,14 @@ def must_raise(exit_behavior: str, stops: int) -> bool:
     return exit_behavior == "error" or stops >= _MOST_STOPS
 
 
+@overload
+def answer_refusal(
+    step: Step | None, request: ToolCallRequest, error: Exception
+) -> ToolMessage: ...
+@overload
+def answer_refusal(
+    step: Step | None, request: ModelRequest[Any], error: Exception
+) -> ModelResponse[Any]: ...
 def answer_refusal(
     step: Step | None, request: ModelRequest[Any] | ToolCallRequest, error: Exception
 ) -> ModelResponse[Any] | ToolMessage:
