@@ -55,7 +55,8 @@ class Tree:
             if not real.is_relative_to(self.root):
                 raise ToolException(f"Path outside root directory: {path}")
             if not (real.is_dir() or real.is_file()):
-                raise ToolException(f"No such file or directory: {path}. The root is '/'.")
+                hint = " `path` takes no wildcards: leave it out." if "*" in path else ""
+                raise ToolException(f"No such file or directory: {path}. The root is '/'.{hint}")
             return self._descend(real, path)
         except OutOfTimeError as error:
             raise ToolException(str(error)) from None

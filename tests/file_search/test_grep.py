@@ -78,6 +78,7 @@ def test_bad_arguments_name_their_cause(files):
         ({"pattern": "(" * 4000 + ")" * 4000}, "Invalid regex pattern"),
         ({"include": "*.{py"}, "Invalid include pattern: its braces"),
         ({"path": "/missing"}, "No such file or directory: /missing"),
+        ({"path": "**"}, "`path` takes no wildcards"),
         ({"path": "/a.txt/b"}, "No such file or directory"),
         ({"path": "../"}, "Path outside root directory"),
         ({"path": "a\0b"}, "not a usable path"),
