@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from unittest.mock import MagicMock
+from unittest.mock import MagicMock, patch
 
 import pytest
 from deepagents import create_deep_agent
@@ -15,7 +15,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
 from langgraph.types import Command
-from langsmith import Client, get_current_run_tree, tracing_context
+from langsmith import Client, get_current_run_tree, run_helpers, tracing_context
 from pydantic import create_model
 
 from langchain_middlewares import AgentMiddleware, ModelRetryMiddleware, TodoListMiddleware
@@ -67,6 +67,21 @@ def test_tracing_can_be_turned_on_after_the_agent_is_made(run, waits):
     agent = create_agent(ScriptedModel([OSError(), "hi"]), middleware=[ModelRetryMiddleware()])
     with tracing():
         assert run(agent, "go")["messages"][-1].text == "hi"
+
+
+def test_a_light_hook_spares_the_next_its_wrapper_until_tracing_is_on(run):
+    class Last(AgentMiddleware):
+        async def around_model(self, request, handler, io):
+            return await handler(request)
+
+    model = ScriptedModel(["hi"], repeat_last=True)
+    agent = create_agent(model, middleware=[TodoListMiddleware(), ModelRetryMiddleware(), Last()])
+    with patch("langsmith.run_helpers._setup_run", wraps=run_helpers._setup_run) as set_up:
+        run(agent, "go")
+        assert set_up.call_count == 1
+        with tracing():
+            run(agent, "go")
+        assert set_up.call_count == 1 + 3
 
 
 @pytest.mark.parametrize("switch", ["LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"])

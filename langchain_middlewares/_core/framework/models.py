@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from types import CellType, FunctionType, SimpleNamespace
+from types import CellType, SimpleNamespace
 from typing import Any, cast
 
 from langchain_core.decisions import BaseDecisionModel
+
+from langchain_middlewares._core.framework.closures import factory_cell
 
 
 def is_model_call(handler: object) -> bool:
@@ -18,10 +20,7 @@ def model_call_behind(handler: object) -> CellType | None:
 
     `create_agent` makes it anew for each call, so another function can be put in its place.
     """
-    if isinstance(handler, FunctionType) and handler.__name__ == "inner_handler":
-        cells = zip(handler.__code__.co_freevars, handler.__closure__ or (), strict=True)
-        return dict(cells).get("handler")
-    return None
+    return factory_cell(handler, "handler")
 
 
 class InterceptedModel:

@@ -17,6 +17,8 @@ from langgraph.constants import START
 from langgraph.managed.base import ManagedValue
 from langgraph.pregel._loop import AsyncPregelLoop
 
+from langchain_middlewares._core.framework.closures import FACTORY
+
 _NO_TASK = "00000000-0000-0000-0000-000000000000"
 _writing = threading.Lock()
 
@@ -182,7 +184,7 @@ class Task:
             elif isinstance(hook, FunctionType) and hook not in seen:
                 seen.add(hook)
                 pending.append(getattr(hook, "__wrapped__", None))
-                if hook.__module__ == "langchain.agents.factory":
+                if hook.__module__ == FACTORY:
                     pending += [cell.cell_contents for cell in hook.__closure__ or ()]
         return list(found.values())
 

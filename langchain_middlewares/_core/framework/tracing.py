@@ -7,6 +7,9 @@ from types import MethodType
 from typing import Any
 
 from langsmith import get_tracing_context
+from langsmith.utils import tracing_is_enabled
+
+from langchain_middlewares._core.framework.closures import factory_cell
 
 _TRACING_SWITCHES = [
     f"{prefix}_TRACING{version}" for prefix in ("LANGSMITH", "LANGCHAIN") for version in ("", "_V2")
@@ -20,7 +23,8 @@ class LightHook:
     It puts each wrap hook in LangSmith's `traceable`. Even with tracing off, that reads a sync
     hook's signature on every call, and gives an async hook a task and two trips to a thread. A
     plain function with a ready signature is spared both. While tracing is on, the hook is an
-    ordinary method, so that its spans are true.
+    ordinary method, so that its spans are true. A light hook also spares the next one, if that is
+    light too, the rest of `traceable`.
     """
 
     def __init__(self, form: Callable[[Any, Any, Any], Any]) -> None:
@@ -34,11 +38,34 @@ class LightHook:
         if _is_tracing():
             return method
 
+        has_run = False
+
         def hook(request: Any, handler: Any) -> Any:
+            nonlocal has_run
+            if not has_run:
+                has_run = True
+                _trace_next_hook_on_demand(handler)
             return method(request, handler)
 
-        vars(hook).update(__signature__=_HOOK_SIGNATURE, __wrapped__=method)
+        vars(hook).update(__signature__=_HOOK_SIGNATURE, __wrapped__=method, is_light=True)
         return hook
+
+
+def _trace_next_hook_on_demand(handler: object) -> None:
+    place = factory_cell(handler, "inner")
+    if place is None:
+        return
+    place = factory_cell(place.cell_contents, "outer") or place  # The last hook stands alone.
+    traced = place.cell_contents
+    if not getattr(traced, "is_light", False):
+        return
+    hook = traced.__wrapped__
+
+    def on_demand(request: Any, handler: Any) -> Any:
+        return traced(request, handler) if tracing_is_enabled() else hook(request, handler)
+
+    vars(on_demand)["__wrapped__"] = hook
+    place.cell_contents = on_demand
 
 
 def _is_tracing() -> bool:

@@ -1,6 +1,5 @@
 """Put a placeholder or a marker in place of each value, for all the policies in a list."""
 
-from bisect import bisect_right
 from collections import Counter
 from typing import Any
 
@@ -17,6 +16,7 @@ EDITED = "pii_edited"
 """On a signed reasoning block whose text we changed: its provider would now refuse it."""
 
 _SHORTEST_MARKER = 4
+_LONGEST_MARKER = 80
 
 
 class Rules:
@@ -64,8 +64,7 @@ class Rules:
 
     def covered(self, text: str, matches: list[PIIMatch]) -> list[PIIMatch]:
         """Keep the matches that are to be replaced."""
-        kept = [match for match in matches if self.owner(match["type"])]
-        return _outside_markers(text, kept) if kept else kept
+        return [m for m in matches if self.owner(m["type"]) and not _is_in_marker(text, m)]
 
     def _strictest(self, pii_type: str) -> Policy | None:
         candidates = [policy for policy in self.policies if pii_type in policy.strategies]
@@ -149,18 +148,14 @@ class SparingArguments(Replacer):
         return args
 
 
-def _outside_markers(text: str, matches: list[PIIMatch]) -> list[PIIMatch]:
-    """Drop what a loose pattern finds in an earlier replacement, so a second pass is harmless."""
-    markers = [marker.span() for marker in compiled(MARKER).finditer(text)]
-    if not markers:
-        return matches
-    starts = [start for start, _ in markers]
-    kept = []
-    for match in matches:
-        before = bisect_right(starts, match["start"])
-        if not before or match["end"] > markers[before - 1][1]:
-            kept.append(match)
-    return kept
+def _is_in_marker(text: str, match: PIIMatch) -> bool:
+    """A loose pattern may match in an earlier replacement, and a second pass must be harmless."""
+    start, end = match["start"], match["end"]
+    earliest, latest = max(0, end - _LONGEST_MARKER), start + _LONGEST_MARKER
+    for marker in compiled(MARKER).finditer(text, earliest, latest):
+        if marker.start() <= start and end <= marker.end():
+            return True
+    return False
 
 
 def _is_json_number(text: str, match: PIIMatch) -> bool:
