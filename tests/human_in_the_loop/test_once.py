@@ -273,3 +273,20 @@ def test_a_decision_is_one_event_that_names_its_reviewer(run, shop, mode, decisi
     [event] = events
     assert (event.name, event.tool_call_id, event.thread_id) == (decision["type"], "c", "main")
     assert event.facts == {"tool": "refund", "reviewer": "staff-7", **facts}
+
+
+class ByRole:
+    def __call__(self, request):
+        return self.is_clerk(request)
+
+    def is_clerk(self, request):
+        return role_of(request) == "clerk"
+
+
+@pytest.mark.parametrize("when", [lambda request: role_of(request) == "clerk", ByRole()])
+def test_a_later_rules_helper_needs_the_context_before_anything_runs(run, shop, when):
+    rules = gate(refund=True, delete_user={**FOR_CLERKS, "when": when})
+    agent = shop.agent(calling(REFUND), rules)
+    with pytest.raises(ValueError, match="Pass `context=`"):
+        run(agent, answer(run(agent, "go", context=CLERK)))
+    assert shop.ran == []
