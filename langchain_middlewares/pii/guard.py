@@ -9,7 +9,7 @@ from typing import Any, cast
 from langchain.agents.middleware import ModelRequest, ModelResponse, ToolCallRequest
 from langchain_core.messages import ToolCall
 
-from langchain_middlewares._core.boundary.current import current_step
+from langchain_middlewares._core.boundary.current import current_step, find_step
 from langchain_middlewares._core.boundary.guards import ModelCall, PrivacyGuard, ToolStart
 from langchain_middlewares._core.boundary.privacy import privacy_guards
 from langchain_middlewares._core.failures import GuardError, must_propagate
@@ -152,7 +152,9 @@ class PIIGuard(PrivacyGuard, StackMember):
         if is_checked or self is not step.leader(PIIGuard):
             return
         team = self._team(step)
-        objection = calls.objection_to(team.thread, tool.name, tool.args, None)
+        caller = find_step() or step
+        history = None if caller is step else caller.state["messages"]
+        objection = calls.objection_to(team.thread, tool.name, tool.args, history)
         if not objection:
             return
         emit(team.name, objection.event, tool=tool.name)

@@ -1,12 +1,16 @@
 """Rewrite JSON in fewer tokens, with every key and value as it was."""
 
 import json
+import re
 from itertools import chain, islice
 from json.encoder import encode_basestring
+from typing import Any, cast
 
 type Value = dict[str, Value] | list[Value] | str | bool | None
 
 _LITERALS = {True: "true", False: "false", None: "null"}
+_PLACEHOLDER = r"\[[A-Z_]+_[0-9a-f]{8,12}\]"
+_STRING_OR_BARE = re.compile(rf'"(?:[^"\\]|\\.)*+"?|({_PLACEHOLDER}|NaN|-?Infinity)')
 
 
 class _Number(str):
@@ -22,18 +26,25 @@ def compact(text: str) -> str:
     if not text.lstrip().startswith(("{", "[")) or '"$columns"' in text:
         return text
     try:
-        value = json.loads(
-            text,
-            parse_int=_Number,
-            parse_float=_Number,
-            parse_constant=_Number,
-            object_pairs_hook=_object,
-        )
-        shorter = _write(value)
+        shorter = _write(_read(text))
         shorter.encode()  # Half of a surrogate pair can only be sent as an escape.
     except ValueError, RecursionError:
         return text
     return shorter
+
+
+def _read(text: str) -> Value:
+    options: dict[str, Any] = {"parse_int": _Number, "parse_float": _Number}
+    options["object_pairs_hook"] = _object
+    try:
+        return cast("Value", json.loads(text, parse_constant=_Number, **options))
+    except json.JSONDecodeError:
+        if not re.search(_PLACEHOLDER, text):
+            raise
+    # A pseudonym that stands for a number has no quotes, so it is read as a constant.
+    bare = (match[1] for match in _STRING_OR_BARE.finditer(text) if match[1])
+    valid = _STRING_OR_BARE.sub(lambda match: "NaN" if match[1] else match[0], text)
+    return cast("Value", json.loads(valid, parse_constant=lambda _: _Number(next(bare)), **options))
 
 
 def _object(pairs: list[tuple[str, Value]]) -> dict[str, Value]:

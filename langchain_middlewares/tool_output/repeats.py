@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from langchain_core.messages import AnyMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 
 from langchain_middlewares._core.boundary.privacy import conceal
 from langchain_middlewares._core.record.content import to_json
@@ -20,8 +20,8 @@ _LONGEST_CALL = 120
 class _Seen(NamedTuple):
     text_of: TextOf
     shown: list[AnyMessage]
-    first_calls: dict[tuple[str, str], ToolCall]
-    """For each status and text, the call that first gave it."""
+    first_calls: dict[tuple[str, str], tuple[AIMessage, int]]
+    """For each status and text, the reply whose call first gave it, and that call's position."""
 
 
 def without_repeats(messages: list[AnyMessage], text_of: TextOf) -> list[AnyMessage]:
@@ -31,23 +31,25 @@ def without_repeats(messages: list[AnyMessage], text_of: TextOf) -> list[AnyMess
 
 def _extend(earlier: _Seen, messages: list[AnyMessage]) -> _Seen:
     shown, first_calls = list(earlier.shown), dict(earlier.first_calls)
-    calls: dict[str | None, ToolCall] = {}
+    calls: dict[str | None, tuple[AIMessage, int]] = {}
     for message in messages:
         if message.type == "ai":
-            calls = {call["id"]: call for call in message.tool_calls}
+            calls = {call["id"]: (message, n) for n, call in enumerate(message.tool_calls)}
         elif message.type == "tool" and message.tool_call_id in calls:
             text = earlier.text_of(message) or ""
             key = message.status, text
             if key in first_calls:
-                message = _pointer(message, first_calls[key])
+                message = _pointer(message, *first_calls[key])
             elif len(text) >= _SHORTEST:
                 first_calls[key] = calls[message.tool_call_id]
         shown.append(message)
     return _Seen(earlier.text_of, shown, first_calls)
 
 
-def _pointer(result: ToolMessage, first: ToolCall) -> ToolMessage:
-    arguments = to_json(conceal(first["args"]))
+def _pointer(result: ToolMessage, reply: AIMessage, position: int) -> ToolMessage:
+    [safe] = conceal([reply])  # Only the whole reply knows where its placeholders stood.
+    first = safe.tool_calls[position]
+    arguments = to_json(first["args"])
     if len(arguments) > _LONGEST_CALL:
         arguments = arguments[: word_start(arguments, _LONGEST_CALL)] + "..."
     text = f"[The same as an earlier result, shown above: that of {first['name']}({arguments})]"

@@ -129,3 +129,22 @@ def test_a_recalled_page_has_real_values_even_where_it_cuts_off_their_labels(run
     result = run(Office(a=LABELLED).agent(model, pseudonyms(), ToolOutputMiddleware()), "Hi")
     assert result["messages"][4].text.startswith("737\n")
     assert model.calls[-1].messages[4].text.startswith("[CARD")
+
+
+def test_a_sub_agents_call_with_an_invented_placeholder_is_not_run(run):
+    office, inner = Office(), ScriptedModel([tool_call("send", to="[EMAIL_00000000]"), "Oh."])
+    ask = as_tool(create_agent(inner, office.tools, middleware=[ModelRetryMiddleware()]))
+    model = ScriptedModel([tool_call("ask", task="Go."), "Done."])
+    run(agent_with(model, pseudonyms(), tools=[ask]), "Hi")
+    assert office.sent == []
+    assert "stands for no value" in inner.calls[-1].text
+
+
+def test_a_pointer_to_a_repeated_result_names_its_call_as_the_model_wrote_it(run):
+    def read(call):
+        return tool_call("read", path=placeholders(call)[0])
+
+    model = ScriptedModel([read, read, "Done."])
+    office = Office(**{"737": "filler " * 100})
+    run(office.agent(model, pseudonyms(), ToolOutputMiddleware()), "cvv: 737")
+    assert f'read({{"path":"{placeholders(model.calls[0])[0]}"}})' in model.calls[2].text

@@ -105,3 +105,13 @@ def test_an_agent_inside_a_tool_keeps_the_outer_agents_rules(run, shop):
     run(shop.agent(outer, PIIMiddleware(strategy="pseudonymize"), tools=[delegate]), TASK)
     assert "$rows" in inner.shown[0] and "seat" in inner.shown[1]
     assert leaked(read_by(inner.model)) == []
+
+
+def test_a_pseudonym_for_a_number_does_not_keep_json_from_being_compact(run, order):
+    rows = [{"phone": 6175550143 + n, "note": "NaN [A_00000000]"} for n in range(5)]
+    stack = order([PIIMiddleware(strategy="pseudonymize"), ToolOutputMiddleware()])
+    s = Setup([json.dumps([*rows, {"phone": float("inf"), "note": ""}], indent=2)], stack=stack)
+    run(s.agent, TASK)
+    row = r'\[(\[PHONE_NUMBER_\w{8}\]),"NaN \[A_00000000\]"\]'
+    assert len(set(re.findall(row, s.shown[0]))) == 5
+    assert s.shown[0].endswith('[Infinity,""]]}')
