@@ -17,7 +17,7 @@ from langchain_middlewares._core.framework.config import current_config
 from langchain_middlewares._core.framework.starting_tool import StartingTool
 from langchain_middlewares._core.hooks.io import BLOCKING, IO, SUSPENDING, run_sync
 from langchain_middlewares._core.log import emit
-from langchain_middlewares._core.record.history import not_run
+from langchain_middlewares._core.record.history import map_results, not_run
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import State, Step
 from langchain_middlewares.base import ModelHandler, ToolHandler, ToolResult
@@ -26,6 +26,7 @@ from langchain_middlewares.pii.policy import Policy, Surface, cleans
 from langchain_middlewares.pii.replacing.withholding import last_reply, raise_refusal
 from langchain_middlewares.pii.request import protected, revealed
 from langchain_middlewares.pii.restoring import calls
+from langchain_middlewares.pii.restoring.reply import noting_echoes
 from langchain_middlewares.pii.streams.cleaned import clean_streams
 from langchain_middlewares.pii.team import Team
 from langchain_middlewares.pii.thread.state import STATE_KEY, PIIState
@@ -102,15 +103,14 @@ class PIIGuard(PrivacyGuard, StackMember):
             if unsaved and step.task:
                 step.task.write_now(STATE_KEY, unsaved)
             raise
-        if not team.has_one_way:
+        if team.has_one_way:
+            view = team.record()
+            to_read = getattr(result, "update", result)
+            result = await team.run(io, partial(record.cleaned_update, view, result), to_read)
+            team.report(view.counts, "tool result")
+        if not team.thread.pseudonyms.values:
             return result
-        view = team.record()
-        to_read = getattr(result, "update", result)
-        clean: ToolResult = await team.run(
-            io, partial(record.cleaned_update, view, result), to_read
-        )
-        team.report(view.counts, "tool result")
-        return clean
+        return map_results(result, partial(noting_echoes, team.thread, request.tool_call["args"]))
 
     async def _protect[T](
         self,

@@ -148,3 +148,10 @@ def test_a_pointer_to_a_repeated_result_names_its_call_as_the_model_wrote_it(run
     office = Office(**{"737": "filler " * 100})
     run(office.agent(model, pseudonyms(), ToolOutputMiddleware()), "cvv: 737")
     assert f'read({{"path":"{placeholders(model.calls[0])[0]}"}})' in model.calls[2].text
+
+
+def test_a_result_that_repeats_a_restored_security_code_hides_it(run, order):
+    office, model = Office(), ScriptedModel([send_first, "Done."])
+    result = run(office.agent(model, *order([pseudonyms(), ToolOutputMiddleware()])), "cvv: 737")
+    assert result["messages"][2].text == "delivered: 737"
+    assert model.calls[1].messages[2].text == f"delivered: {placeholders(model.calls[0])[0]}"

@@ -5,13 +5,16 @@ it came. So a reply notes where each placeholder stood.
 """
 
 import json
+import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 
 from langchain_middlewares.pii.content import Edit, Walker, edited, is_signed, joined, with_metadata
+from langchain_middlewares.pii.errors import PIIScanError
 from langchain_middlewares.pii.finding.detector import match_at
 from langchain_middlewares.pii.restoring.access import ToolAccess
 from langchain_middlewares.pii.thread.pseudonyms import Placeholder, usable
@@ -123,6 +126,47 @@ class Restorer(Walker):
                 return {}
 
         return parsed
+
+
+class _Echoes(Walker):
+    def __init__(self, thread: Thread, placeholders: dict[str, str]) -> None:
+        self._thread, self._placeholders = thread, placeholders
+        self._pattern = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, placeholders))})(?!\w)")
+        self.places: dict[str, list[list[Any]]] = {}
+
+    def text(self, text: str, label: str = "") -> str:
+        echoes = [
+            [*echo.span(), self._placeholders[echo[0]]] for echo in self._pattern.finditer(text)
+        ]
+        if echoes:
+            self.places[_checksum(self._thread, text)] = echoes
+        return text
+
+
+def noting_echoes(thread: Thread, args: Any, result: ToolMessage) -> ToolMessage:
+    """Note where a result repeats an argument that is too common a text to be hidden everywhere.
+
+    A card's security code is one, and a failed validation quotes it.
+    """
+    placeholders = {}
+    for value in _strings_in(args):
+        placeholder = thread.pseudonyms.known_as(value)
+        if placeholder and not thread.finder.recall(value):
+            placeholders[value] = placeholder
+    if not placeholders or RESTORED in result.response_metadata:
+        return result
+    echoes = _Echoes(thread, placeholders)
+    with suppress(PIIScanError):  # The result is withheld when it is shown.
+        echoes.message(result)
+    return with_metadata(result, RESTORED, echoes.places) if echoes.places else result
+
+
+def _strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings_in(item)
 
 
 class _Reverter(Walker):

@@ -71,6 +71,10 @@ class Pseudonyms:
         self._names[value] = name
         return f"[{name}]"
 
+    def known_as(self, value: str) -> str | None:
+        """Return the placeholder that this spelling already has, if any."""
+        return f"[{self._names[value]}]" if value in self._names else None
+
     def adopt(self, placeholder: Placeholder, value: str) -> bool:
         """Take back a placeholder that a run with no state gave out, if it is this value's."""
         stem = f"{placeholder.label}_{self._stem(placeholder.label.lower(), value)}"
