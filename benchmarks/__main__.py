@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-NEED_DATA = ("pii_accuracy", "pii_conversations", "tokens", "bill")
+NEED_DATA = ("pii_accuracy", "pii_conversations", "tokens", "bill", "production")
 SUITES = (
     *("overhead", "alone", "history", "load", "imports"),
     *("pii_speed", "pii_false_alarms", "shell", "file_search", "conformance", *NEED_DATA),

@@ -146,7 +146,8 @@ def _decorator(hook: str, doc: str, methods_for: Hook = _hook_methods) -> Any:
             methods = methods_for(hook, func)
             if can_jump_to and hook not in NODE_HOOKS:
                 raise TypeError(f"@{hook} cannot jump. Use @before_model or @after_model.")
-            if jumps := can_jump_to or getattr(func, "__can_jump_to__", None):
+            jumps = can_jump_to or getattr(func, "__can_jump_to__", None)
+            if jumps:
                 methods = {key: hook_config(can_jump_to=jumps)(m) for key, m in methods.items()}
             members = {
                 "state_schema": state_schema or AgentState,

@@ -53,6 +53,8 @@ def production_stack(
     if approve:
         stack.append(HumanInTheLoopMiddleware(approve))
     stack.append(ModelCallLimitMiddleware(run_limit=run_limit, exit_behavior="answer"))
-    if spares := [fallback] if isinstance(fallback, str | Runnable) else fallback:
-        stack.append(ModelFallbackMiddleware(*spares))
+    if isinstance(fallback, str | Runnable):
+        fallback = [fallback]
+    if fallback:
+        stack.append(ModelFallbackMiddleware(*fallback))
     return [*stack, ModelRetryMiddleware()]

@@ -121,7 +121,8 @@ class TodoListMiddleware(PlanKeeper):
     def _write(self, state: State, call_id: str | None, todos: list[Todo]) -> ToolResult:
         calls = next((message.tool_calls for message, _ in rounds(state["messages"])), [])
         parallel = sum(call["name"] == _TOOL for call in calls) > 1
-        if refusal := _PARALLEL_WRITES if parallel else self.check_todos(todos, _todos(state)):
+        refusal = _PARALLEL_WRITES if parallel else self.check_todos(todos, _todos(state))
+        if refusal:
             emit(self.name, "write refused", parallel=parallel)
             return tool_error(ToolCall(name=_TOOL, args={}, id=call_id), refusal)
         result = ToolMessage(
@@ -133,7 +134,8 @@ class TodoListMiddleware(PlanKeeper):
         return Command(update={"todos": todos, "messages": [result]})
 
     def _reminder(self, state: State) -> HumanMessage | None:
-        if not (todos := _todos(state)):
+        todos = _todos(state)
+        if not todos:
             return None
         # The plan is the model's own words, with real values where it wrote pseudonyms.
         [plan] = conceal([AIMessage(self.format_todos(todos))])

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -8,6 +9,13 @@ from langchain_middlewares._core.hooks import io
 from tests import servers
 from tests.providers.server import ProviderServer
 from tests.support import Runner, Shop
+
+
+def pytest_collection_finish():
+    """Spare each garbage collection the imported libraries, which are most of the heap."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -102,7 +102,8 @@ def new_turn(state: State) -> dict[str, Any]:
 def store(step: Step) -> None:
     """Write a finished step's charge, or the new totals."""
     if step.is_tool_call:
-        if spend := charge_of(step):
+        spend = charge_of(step)
+        if spend:
             step.updates[_CHARGES] = {_key(step): spend}
         return
     charges = _open_charges(step)

@@ -60,7 +60,8 @@ class ClearToolUsesEdit:
 
     def apply(self, messages: list[AnyMessage], *, count_tokens: TokenCounter) -> None:
         """Put cleared copies in the list. The messages that were in it are not changed."""
-        if (size := count_tokens(messages)) <= self.trigger:
+        size = count_tokens(messages)
+        if size <= self.trigger:
             return
         uses = self._clearable(messages)
         if self.clear_at_least:

@@ -91,7 +91,8 @@ class _NestedCall:
         gate, call, task = self._gate, self._call, self._task()
         run = partial(self._run, is_async)
         assert self._step.task is not None
-        if name := self._approved_by_langchain(task):
+        name = self._approved_by_langchain(task)
+        if name:
             notes = SharedNotes(self._step.task, is_async)
             attempt = await claim(notes, name, {"type": "approve"})
             return await attempt.carry_out(gate, call, run)

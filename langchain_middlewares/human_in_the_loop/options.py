@@ -87,5 +87,6 @@ def _check(where: str, config: InterruptOnConfig) -> None:
         raise TypeError(f"Invalid {where}: `when` must be a function of the request.")
     if not isinstance(config.get("args_schema") or {}, Mapping):
         raise TypeError(f"Invalid {where}: `args_schema` must be a JSON schema, as a dict.")
-    if not callable(description := config.get("description")):
+    description = config.get("description")
+    if not callable(description):
         check_text(f"`description` in the {where}", description, optional=True)

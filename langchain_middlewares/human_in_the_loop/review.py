@@ -75,7 +75,8 @@ class Review:
                 raise ValueError("An edit needs 'edited_action': {'name': ..., 'args': {...}}.")
         if name == self.call["name"]:
             problems = schema_problems(args, self.args_schema or {})
-            if problems := problems or tool_problems(args, self.tool):
+            problems = problems or tool_problems(args, self.tool)
+            if problems:
                 raise ValueError(f"Invalid arguments for '{name}': {'; '.join(problems)}")
         elif self.check_rename:
             self.check_rename(name)

@@ -95,7 +95,8 @@ class ModelFallbackMiddleware(StackMember):
         if response:
             return response
         *earlier, last = errors
-        if earlier := [error for error in earlier if error is not last]:
+        earlier = [error for error in earlier if error is not last]
+        if earlier:
             raise last from ExceptionGroup("The models tried before also failed", earlier)
         raise last
 

@@ -33,7 +33,8 @@ def strategies_by_type(
     names = [types] if isinstance(types, str) else list(types)
     if not names or not all(isinstance(name, str) and name for name in names):
         raise ValueError(f"pii_type must be one or more type names, got {types!r}")
-    if strays := chosen.keys() - set(names):
+    strays = chosen.keys() - set(names)
+    if strays:
         raise ValueError(f"strategy names types that pii_type does not: {sorted(strays)}")
     rest = _checked("redact" if isinstance(strategy, Mapping) else strategy)
     strategies = {name: _checked(chosen[name]) if name in chosen else rest for name in names}

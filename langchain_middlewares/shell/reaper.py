@@ -130,7 +130,8 @@ def _kill_containers(docker: str, tag: str) -> None:
         return done.stdout.split()
 
     with suppress(OSError, subprocess.TimeoutExpired):
-        if containers := call("ps", "--quiet", "--filter", f"label={TAG_NAME}={tag}"):
+        containers = call("ps", "--quiet", "--filter", f"label={TAG_NAME}={tag}")
+        if containers:
             call("kill", *containers)
 
 

@@ -177,7 +177,7 @@ async def resumed_elsewhere(bench: Bench, mode: str) -> Run:
     return await bench.start(bench.script(), mode, before_call=_ask, successor=bench.make).play()
 
 
-class _Hold:
+class _PausedCall:
     """Holds a run inside its first model call, or its first tool call."""
 
     def __init__(self, *, in_model: bool) -> None:
@@ -204,7 +204,7 @@ async def alone(bench: Bench, mode: str) -> Run:
 
 async def shared_instance(bench: Bench, mode: str) -> Run:
     """Other threads on the same instance."""
-    run, hold = bench.start(bench.script(), mode), _Hold(in_model=True)
+    run, hold = bench.start(bench.script(), mode), _PausedCall(in_model=True)
     earlier, meanwhile = (
         Run(run.middleware, bench.declared, bench.script(OTHER_TOPIC), mode) for _ in range(2)
     )
@@ -221,7 +221,7 @@ async def shared_instance(bench: Bench, mode: str) -> Run:
     return await playing
 
 
-async def _cancelled(bench: Bench, mode: str, hold: _Hold) -> Run:
+async def _cancelled(bench: Bench, mode: str, hold: _PausedCall) -> Run:
     run = bench.start(bench.script(), mode)
     playing = await hold.begin(run)
     playing.cancel()
@@ -236,9 +236,9 @@ async def _cancelled(bench: Bench, mode: str, hold: _Hold) -> Run:
 
 async def cancelled_in_model(bench: Bench, mode: str) -> Run:
     """A cancellation during a model call."""
-    return await _cancelled(bench, mode, _Hold(in_model=True))
+    return await _cancelled(bench, mode, _PausedCall(in_model=True))
 
 
 async def cancelled_in_tool(bench: Bench, mode: str) -> Run:
     """A cancellation during a tool call."""
-    return await _cancelled(bench, mode, _Hold(in_model=False))
+    return await _cancelled(bench, mode, _PausedCall(in_model=False))

@@ -73,7 +73,8 @@ def _load(target: str) -> Any:
     module, _, name = target.partition(":")
     if not all(part.isidentifier() for part in (*module.split("."), *name.split("."))):
         raise ArgumentTypeError(f"expected {_TARGET}, such as app.guards:Guard, got {target!r}")
-    if (here := str(Path.cwd())) not in sys.path:
+    here = str(Path.cwd())
+    if here not in sys.path:
         sys.path.insert(0, here)
     try:
         return pkgutil.resolve_name(target)

@@ -179,7 +179,8 @@ class Run(Recorder):
         value: Any = {**stubs.probe_input(), **deepcopy(dict(self.declared.state))}
         value["messages"] = [*value.get("messages", ()), *messages]
         for _ in range(_MAX_RESUMES):
-            if not (questions := await self._stream(value)):
+            questions = await self._stream(value)
+            if not questions:
                 return
             ours = {q.id: True for q in questions if q.value == PROBE_QUESTION}
             theirs = {q.id: self.declared.resume(q.value) for q in questions if q.id not in ours}

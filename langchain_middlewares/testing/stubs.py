@@ -98,7 +98,8 @@ def side_reply(call: ModelCall) -> Reply:
 
 
 def _example(schema: dict[str, Any]) -> Any:
-    if choices := _choices(schema):
+    choices = _choices(schema)
+    if choices:
         return choices[0]
     schema = schema.get("anyOf", [schema])[0]
     if schema.get("type") == "object":

@@ -158,7 +158,8 @@ class ToolCallLimitMiddleware(CallLimit):
         room = self._room(ledger)
         ledger.counted = [call["id"] for call in calls[:room]]
         ledger.closed = [m.tool_call_id for m in response.result if isinstance(m, ToolMessage)]
-        if blocked := calls[room:]:
+        blocked = calls[room:]
+        if blocked:
             response = replace(response, result=[*response.result, *map(self._block, blocked)])
             if self._must_stop(ledger):
                 ledger.attempted = len(calls)

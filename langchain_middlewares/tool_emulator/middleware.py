@@ -116,7 +116,8 @@ class LLMToolEmulator(StackMember):
     def _swap(self, tool: BaseTool) -> BaseTool:
         if not self.should_emulate(tool.name) or is_stand_in(tool):
             return tool
-        if not (entry := self._stand_ins.get(id(tool))):
+        entry = self._stand_ins.get(id(tool))
+        if not entry:
             entry = tool, stand_in(tool, self._emulate)  # Held, so that its id is not reused.
             _remember(self._stand_ins, id(tool), entry)
         return entry[1]
@@ -136,7 +137,8 @@ class LLMToolEmulator(StackMember):
 
     def _caller(self, call_id: str | None) -> BaseChatModel:
         """Return the model that made a call, or else the only one that this agent has used."""
-        if model := self._callers.get(call_id):
+        model = self._callers.get(call_id)
+        if model:
             return model
         seen = list(self._callers.values())
         if seen and all(model is seen[0] for model in seen):

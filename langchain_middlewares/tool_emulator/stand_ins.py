@@ -113,7 +113,8 @@ def _declared(tool: BaseTool, spec: Spec) -> set[str]:
 
 def _enforce(name: str, schema: dict[str, Any], args: dict[str, Any]) -> None:
     """LangChain leaves a JSON schema for the tool to enforce, as an MCP server does."""
-    if problems := "\n ".join(map(describe, schema_errors(args, schema))):
+    problems = "\n ".join(map(describe, schema_errors(args, schema)))
+    if problems:
         raise ToolException(
             f"Error invoking tool {name!r} with error:\n {problems}\n"
             " Please fix the error and try again."

@@ -3,6 +3,7 @@
 Run many with `python -m tests.stacks.draws 10000`.
 """
 
+import gc
 import json
 import logging
 import random
@@ -350,6 +351,8 @@ def check_draw(seed, folder):
 
 if __name__ == "__main__":
     logging.disable()
+    gc.freeze()
+    gc.set_threshold(50_000)
     failed = 0
     with tempfile.TemporaryDirectory() as workspace:
         for number in (seeds := range(*map(int, sys.argv[1:]))):

@@ -92,7 +92,8 @@ async def await_sync_hook[T](hook: Callable[[SyncHandler], T], handler: AsyncHan
         return result
     finally:
         over.set()
-        if cancelled := [task for task in calls if task.cancel()]:
+        cancelled = [task for task in calls if task.cancel()]
+        if cancelled:
             await asyncio.wait(cancelled)  # A tool's cleanup ends before the run does.
 
 

@@ -23,10 +23,12 @@ JUMPS = ("model", "tools", "end")
 def complete_hooks(cls: type, base: type) -> None:
     """Set both forms of every hook that `cls`, or a mixin of it, defines below `base`."""
     for name in NODE_HOOKS:
-        if found := _newest(cls, base, name):
+        found = _newest(cls, base, name)
+        if found:
             _install(cls, name, *_node_pair(cls, name, *found[:2]))
     for name, body_name in WRAP_HOOKS.items():
-        if found := _newest(cls, base, name, body_name):
+        found = _newest(cls, base, name, body_name)
+        if found:
             _complete_wrap_hook(cls, base, name, *found)
     # Only with a tool hook does an agent with `response_format` and no tools end on `io.stop`.
     is_ours = cls.__module__.startswith("langchain_middlewares.")

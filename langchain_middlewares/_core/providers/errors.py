@@ -135,7 +135,8 @@ def is_transient(error: Exception) -> bool:
     """Whether the same call may succeed later. An error of unknown kind gets that chance."""
     if isinstance(error, _PERMANENT_ERRORS) or _says(error, _NO_CREDIT) or is_overflow(error):
         return False
-    if status := status_of(error):
+    status = status_of(error)
+    if status:
         return status in _TRANSIENT_CLIENT_STATUSES or (status >= 500 and status != 501)
     return error.is_retryable if isinstance(error, ModelError) else True
 

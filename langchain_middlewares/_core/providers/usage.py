@@ -83,9 +83,11 @@ def _streamed_usage(chunks: Sequence[BaseMessage]) -> UsageMetadata | None:
 
 def _web_searches(reply: AIMessage) -> int:
     metadata = reply.response_metadata
-    if counted := (metadata.get("usage") or {}).get("server_tool_use"):  # Anthropic, not streamed.
+    counted = (metadata.get("usage") or {}).get("server_tool_use")  # Anthropic, not streamed.
+    if counted:
         return int(counted.get("web_search_requests") or 0)
-    if queries := (metadata.get("grounding_metadata") or {}).get("web_search_queries"):
+    queries = (metadata.get("grounding_metadata") or {}).get("web_search_queries")
+    if queries:
         # Gemini's pricing page: from Gemini 3 each query is billed, and before it each prompt.
         return 1 if "gemini-2" in metadata.get("model_name", "") else len(queries)
     if isinstance(reply.content, str):

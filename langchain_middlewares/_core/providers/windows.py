@@ -15,7 +15,8 @@ def window_of(model: object) -> int | None:
 
 def learn_window(model: object, error: BaseException) -> None:
     """Remember the window that an overflow states, for as long as this model object lives."""
-    if window := stated_window(error):
+    window = stated_window(error)
+    if window:
         _learned.put(model, window)
 
 

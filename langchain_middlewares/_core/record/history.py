@@ -98,11 +98,10 @@ def map_results[ResultT](result: ResultT, change: Callable[[ToolMessage], ToolMe
         changed = change(result)
     elif isinstance(result, list):
         changed = [map_results(item, change) for item in result]
-    elif (
-        isinstance(result, Command)
-        and isinstance(update := result.update, dict)
-        and "messages" in update
-    ):
+    elif isinstance(result, Command) and isinstance(result.update, dict):
+        update = result.update
+        if "messages" not in update:
+            return result
         messages = update["messages"]
         listed = convert_to_messages(messages if isinstance(messages, list) else [messages])
         changed = replace(result, update={**update, "messages": map_results(listed, change)})

@@ -93,7 +93,8 @@ class RequestSize:
         It is for triggers. They could be anywhere, so they are no reason to shorten a result.
         """
         size = self.count(messages)
-        if (unexplained := self._reported - _MAX_SCALE * self._expected) > 0:
+        unexplained = self._reported - _MAX_SCALE * self._expected
+        if unexplained > 0:
             size += unexplained * size // self.count(self._history)
         return size
 

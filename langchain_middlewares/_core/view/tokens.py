@@ -105,7 +105,8 @@ def count_text(text: str) -> int:
     if vocabulary.encode is None:
         vocabulary.wait()
     counts, encode = vocabulary.counts, vocabulary.encode
-    if (count := counts.get(hash(text))) is None:
+    count = counts.get(hash(text))
+    if count is None:
         slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
         count = sum(len(encode(piece)) if encode else estimate(piece) for piece in slices)
         if len(counts) >= _MAX_REMEMBERED:

@@ -31,7 +31,8 @@ _WRITE_ONCE = (
 
 def sync_and_async_agree(bench: Bench) -> Iterator[str]:
     """`invoke` and `ainvoke` both work, and give the same result."""
-    if broken := set(MODES) - set(working_modes(bench)):
+    broken = set(MODES) - set(working_modes(bench))
+    if broken:
         (mode,) = broken
         for hook in (*NODE_HOOKS, *WRAP_HOOKS):
             needed = hook if mode == "invoke" else f"a{hook}"
@@ -114,7 +115,8 @@ def threads_are_isolated(bench: Bench) -> Iterator[str]:
     fix = "Keep what belongs to a thread in state or in local variables, not on self or in globals."
     for mode in working_modes(bench):
         run = bench.run(scenarios.shared_instance, mode)
-        if leaks := [name for name, value in run.outcome().items() if OTHER_TOPIC in value]:
+        leaks = [name for name, value in run.outcome().items() if OTHER_TOPIC in value]
+        if leaks:
             yield f"Text from another thread turned up in {leaks[0]}. {fix}"
             continue
         alone, shared = (scenarios.alone, mode), (scenarios.shared_instance, mode)

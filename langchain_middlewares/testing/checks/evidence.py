@@ -46,7 +46,8 @@ def crash(run: Run) -> str:
 
 def working_modes(bench: Bench) -> list[str]:
     """Return the modes in which a plain run works. With none, there is nothing to judge."""
-    if modes := [mode for mode in MODES if not crashed(bench.run(scenarios.plain, mode))]:
+    modes = [mode for mode in MODES if not crashed(bench.run(scenarios.plain, mode))]
+    if modes:
         return modes
     raise SkipTest("A plain run fails: see completes_a_run.")
 

@@ -48,7 +48,8 @@ def tools_merge(bench: Bench) -> Iterator[str]:
         if bench.declared.gates_tools:
             continue
         for call in run.model_calls:
-            if lost := [name for name in ("lookup", "probe_tool") if name not in call.tool_names]:
+            lost = [name for name in ("lookup", "probe_tool") if name not in call.tool_names]
+            if lost:
                 yield (
                     f"The model was no longer offered {lost}. Add to request.tools instead of "
                     "replacing it, or declare gates_tools=True if it hides tools on purpose."
@@ -135,7 +136,8 @@ def state_survives_resume(bench: Bench) -> Iterator[str]:
     fix = "Keep what belongs to a thread in state, under a key of state_schema, not on self."
     for mode in working_modes(bench):
         here, elsewhere = (scenarios.interrupted, mode), (scenarios.resumed_elsewhere, mode)
-        if crashed(run := bench.run(*elsewhere)):
+        run = bench.run(*elsewhere)
+        if crashed(run):
             yield f"After a resume on a fresh instance: {crash(run)} {fix}"
             continue
         for name, expected, seen in contrast(bench, here, elsewhere):
