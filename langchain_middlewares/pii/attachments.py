@@ -3,6 +3,7 @@
 import base64
 import codecs
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from langchain_middlewares.pii.errors import PIIScanError
@@ -58,7 +59,7 @@ def _in_file(data: bytes, media_type: str, change: Callable[[str], str]) -> byte
     """Go by what a file holds, since Windows labels a CSV as Excel's or as plain bytes."""
     if compiled(_MEDIA_TYPE).match(media_type) or data.startswith(b"%PDF"):
         return data
-    encoding = _UTF_16.get(data[:2], "utf-8")
+    encoding = _encoding_of(data)
     errors = "surrogateescape" if encoding == "utf-8" else "replace"
     text = data.decode(encoding, errors)
     if not compiled(_TEXT_TYPE).match(media_type):
@@ -71,3 +72,14 @@ def _in_file(data: bytes, media_type: str, change: Callable[[str], str]) -> byte
         )
     changed = change(text)
     return data if changed == text else changed.encode(encoding, errors)
+
+
+def _encoding_of(data: bytes) -> str:
+    """Korean Excel saves a CSV in its own code page. EUC-KR is the part that hides no ASCII."""
+    if data[:2] in _UTF_16:
+        return _UTF_16[data[:2]]
+    for encoding in ("utf-8", "euc-kr"):
+        with suppress(UnicodeDecodeError):
+            data.decode(encoding)
+            return encoding
+    return "utf-8"

@@ -247,6 +247,16 @@ def test_a_text_attachment_is_read_however_it_is_given(
     assert unpack(clean.content[0][key]) == mark + expected.encode(encoding)
 
 
+@pytest.mark.parametrize(("encoding", "row"), [("cp949", "성명,email"), ("latin-1", "full name,é")])
+def test_an_attachment_in_a_code_page_keeps_it(encoding, row):
+    name = "김민수" if encoding == "cp949" else "Ann Lee"
+    data = f"{row}\n{name},{EMAIL}\n".encode(encoding)
+    block = {"type": "file", "data": data, "mime_type": "text/csv"}
+    [clean] = PIIMiddleware().clean_input([HumanMessage([block])])
+    expected = f"{row}\n[REDACTED_PERSON],[REDACTED_EMAIL]\n"
+    assert clean.content[0]["data"].decode(encoding) == expected
+
+
 def test_an_attachment_gets_placeholders_and_a_workbook_is_left_whole(run):
     workbook = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0" + EMAIL.encode()
     blocks = [
