@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
@@ -45,6 +46,24 @@ def test_any_file_comes_back_as_it_was(run, seed):
         assert written == text
         read, call = model.calls[2].messages[2:4]
         assert call.tool_calls[0]["args"]["text"] == read.text, text
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("536-22-1234+44 (0)20 7946 0958", "[US_SSN][PHONE_NUMBER]"),
+        ("bo@example.net536-22-1234", "[EMAIL][US_SSN]"),
+        ("a4-5e-60-c2-11-0f010-1234-5678", "[MAC_ADDRESS][PHONE_NUMBER]"),
+        ("(415) 555-0132M12345678, (415) 555-0132", "[PHONE_NUMBER][KR_PASSPORT], [PHONE_NUMBER]"),
+        ("DB_PASSWORD=s3cr3t_서울 12-345678-90", "DB_PASSWORD=[SECRET][KR_DRIVER_LICENSE]"),
+    ],
+)
+def test_values_that_touch_are_all_hidden_at_first_sight(run, text, shown):
+    written, model = copied(run, text)
+    first_sight = model.calls[1].messages[-1].text
+    assert re.sub(r"_[0-9a-f]{8,12}]", "]", first_sight) == shown
+    assert model.calls[2].messages[3].tool_calls[0]["args"]["text"] == first_sight
+    assert written == text
 
 
 def test_a_json_file_comes_back_as_it_was_under_the_whole_stack(run):

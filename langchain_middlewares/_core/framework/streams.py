@@ -26,11 +26,13 @@ def rewrite_streams(
     manager: BaseCallbackManager,
     replies: Callable[[], RewriteReply] | None,
     tool_events: RewriteToolEvent | None = None,
-) -> None:
+) -> bool:
     """Rewrite what the calls under `manager` stream, in every mode and in `astream_events`.
 
     Each handler that streams gives way to a copy, which shares its books and has another outlet.
+    Return whether there was any.
     """
+    is_rewritten = False
     for handler in list(manager.handlers):
         twin: Any = copy.copy(handler) if isinstance(handler, _STREAMERS) else None
         if replies and isinstance(handler, StreamMessagesHandler):
@@ -43,6 +45,8 @@ def rewrite_streams(
             continue
         for handlers in (manager.handlers, manager.inheritable_handlers):
             handlers[:] = [twin if other is handler else other for other in handlers]
+        is_rewritten = True
+    return is_rewritten
 
 
 def _send_message(send: Any, rewrite: RewriteReply, runs: dict[int, object], item: Any) -> None:

@@ -20,6 +20,7 @@ from langchain_middlewares.pii.finding import (
     secrets,
     words,
 )
+from langchain_middlewares.pii.finding.glued import glued_to
 from langchain_middlewares.pii.finding.text import UNFINISHED_ESCAPE, Text, compiled
 
 LONGEST_UNKNOWN_VALUE = 128
@@ -47,10 +48,10 @@ FORMATS = {
     "iban": Format(numbers.ibans, numbers.IBAN_SHAPE),
     "kr_rrn": Format(numbers.kr_rrns, numbers.REGISTRATION_SHAPE),
     "kr_frn": Format(numbers.kr_frns, numbers.REGISTRATION_SHAPE),
-    "credit_card": Format(numbers.credit_cards, numbers.CARD_SHAPE),
-    "us_ssn": Format(numbers.us_ssns, numbers.NUMBER_SHAPE),
+    "credit_card": Format(numbers.credit_cards, numbers.CARD_SHAPE, uses_presidio=False),
+    "us_ssn": Format(numbers.us_ssns, numbers.NUMBER_SHAPE, uses_presidio=False),
     "kr_brn": Format(numbers.kr_brns, numbers.NUMBER_SHAPE),
-    "kr_passport": Format(numbers.kr_passports, numbers.PASSPORT_SHAPE),
+    "kr_passport": Format(numbers.kr_passports, numbers.PASSPORT_SHAPE, uses_presidio=False),
     "kr_driver_license": Format(numbers.kr_driver_licenses, numbers.LICENSE_SHAPE),
     "phone_number": Format(phones.phone_numbers, phones.PHONE_SHAPE),
     "kr_customs_code": Format(
@@ -132,7 +133,7 @@ class Detector:
     """Finds the values of some types. It keeps nothing of what it reads.
 
     `by_default` are the types that the user did not name. Of those, `ip` and `mac_address`
-    leave out the addresses of no one machine, and `person` uses a model only if it is given one.
+    leave out the addresses of no one machine.
     """
 
     def __init__(
@@ -169,8 +170,7 @@ class Detector:
                     builtin = builtin._replace(find=partial(builtin.find, impersonal=is_named))
                 self._formats.append((name, builtin))
                 if builtin.find is names.names:
-                    model = spacy_model or (presidio.installed_model() if is_named else None)
-                    finders += _name_models(analyzer, model, score_threshold)
+                    finders += _name_models(analyzer, spacy_model, score_threshold)
             elif not finders:
                 finders = _from_presidio(name, analyzer, score_threshold)
             self._formats += [(name, Format(finder)) for finder in finders]
@@ -206,6 +206,7 @@ class Detector:
                 f"The limit is {MAX_CHARACTERS:,}."
             )
         found = list(self._format_matches(raw, lead_in))
+        found += glued_to(found, raw, lambda rest: self._format_matches(rest, lead_in))
         if self._custom is not None:
             found += (match for match in self._custom_matches(raw) if match["value"])
         if self._allowed:

@@ -71,7 +71,7 @@ _VERSION = (
     r"|versions?(?:_|__| )?(?:string|number)?|oid|rfc ?\d+,?|sec\.|table|figure)"
     r"|버전|빌드|펌웨어|§)"
     rf"(?: is|[은는])?{JOINER}"
-    r"|(?:[a-z\]](?<!ip)(?<!addr|host)(?<!src|dst)(?<!address)[=~<>!]=|cu\d\d==|~~|(?:chrome|safari|firefox|edge?|opr)/"
+    r"|(?:[a-z\]](?<!ip)(?<!addr|host)(?<!src|dst)(?<!address)[=~<>!]=|cu\d\d(?:==|-)|~~|(?:chrome|safari|firefox|edge?|opr)/"
     r"|(?<![가-힣])제)\Z"
 )
 _OID = r"2\.5\.(?:4|6|29)\.|1\.3\.(?:6\.1\Z|14\.3\Z|101\.1|132\.[01]\Z)|2\.23\.140\."

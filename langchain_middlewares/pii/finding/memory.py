@@ -28,6 +28,7 @@ _HEAD = 4
 _WIDEST_GAP = 4
 _MOST_PUNCTUATION = 4
 _MOST_HINTS = 50_000
+_AFTER_ANOTHER_CELL = r"(?:0|1|82)\W*[,;|\t\r\n][\W\d]{9,}"  # A quantity is no dialling code.
 _NO_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
 # A longer value, such as a private key, is found by its form.
 _LENGTH_KEYS = {f"#{length}": length for length in range(2, 1025)}
@@ -160,7 +161,8 @@ class Memory:
     def _confirmed(self, pieces: Pieces, first: int, after: int) -> Iterator[_Hit]:
         """These pieces have the letters of a known value. See whether they follow its rule."""
         text, (start, end) = pieces.text, pieces.span(first, after)
-        if all(len(gap) <= _WIDEST_GAP for gap in pieces.gaps(first, after)):
+        is_close = all(len(gap) <= _WIDEST_GAP for gap in pieces.gaps(first, after))
+        if is_close and not compiled(_AFTER_ANOTHER_CELL).fullmatch(text, start, end):
             for rule in (Rule.LOOSE, Rule.GROUPED, Rule.NAME):
                 pii_type = self.entries.get(self._entry(rule, pieces.folded[first:after]))
                 if pii_type and not _is_in_longer_number(text, start, end):

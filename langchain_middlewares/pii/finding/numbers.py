@@ -1,9 +1,13 @@
-"""Card, account and identity numbers. Presidio's recognizers judge the candidates found here."""
+"""Card, account and identity numbers.
+
+Presidio's recognizers judge IBANs and Korean ids. Importing it takes over a second, so what
+ordinary text is full of, such as timestamps and hashes, is settled here.
+"""
 
 import re
 from collections.abc import Iterator
 
-from langchain_middlewares.pii.finding.presidio import is_valid, recognizer
+from langchain_middlewares.pii.finding.presidio import is_valid
 from langchain_middlewares.pii.finding.text import IN_NUMBER, Span, Text, compiled, word_start
 
 NUMBER_SHAPE = rf"\d{IN_NUMBER}*"
@@ -98,16 +102,21 @@ def _cards_at(text: Text, start: int) -> Iterator[tuple[bool, Span]]:
         digits = digits_of(match[0])
         issued = compiled(_ISSUED).fullmatch(digits)
         in_fours = len(digits) == 16 and len(match[0]) > 16 and digits[:2] not in ("19", "20")
-        if issued and is_valid("CreditCard", digits):
+        if issued and _passes_luhn(digits):
             if len(digits) in (15, 16) or not text.is_other_number(start):
                 yield True, match.span()
             return
         if text.has_label(start, _CARD_LABEL):
             mistyped = (issued and len(digits) > 13) or in_fours
-            if mistyped or (digits[0] != "1" and is_valid("CreditCard", digits)):
+            if mistyped or (digits[0] != "1" and _passes_luhn(digits)):
                 yield False, match.span()
-        elif in_fours and not text.is_other_number(start) and is_valid("CreditCard", digits):
+        elif in_fours and not text.is_other_number(start) and _passes_luhn(digits):
             yield False, match.span()
+
+
+def _passes_luhn(digits: str) -> bool:
+    doubled = "".join(str(2 * int(digit)) for digit in digits[-2::-2])
+    return sum(map(int, digits[::-2] + doubled)) % 10 == 0
 
 
 def _is_part_of_a_log(text: Text, match: re.Match[str]) -> bool:
@@ -140,12 +149,18 @@ def ibans(text: Text) -> Iterator[Span]:
         start = rest.start() - 2
         value = text.plain[start : rest.end(1)].upper()
         while len(value) >= 15:
-            if is_valid("Iban", value, exact_match=True):
+            if _has_iban_check_digits(value) and is_valid("Iban", value, exact_match=True):
                 yield start, start + len(value)
                 break
             value = value[: max(value.rfind(" "), value.rfind("-"), 0)]
 
 
+def _has_iban_check_digits(value: str) -> bool:
+    rotated = filter(str.isalnum, value[4:] + value[:4])
+    return int("".join(str(int(character, 36)) for character in rotated)) % 97 == 1
+
+
+_NEVER_ISSUED_SSN = r"(?:000|666)-.*|.*-00-.*|.*-0000|(\d)(?:-?\1)+"
 _SSN_LABEL = r"(?<![a-z])(?:ssn|ss ?#|social(?:.?sec|:| is))|사회보장"
 
 
@@ -155,8 +170,7 @@ def us_ssns(text: Text) -> Iterator[Span]:
         if text.has_label(match.start(), _SSN_LABEL) or (
             match[1] == "-"
             and not text.is_other_number(match.start())
-            # Presidio exempts the number that everyone tries first.
-            and (match[0] == "123-45-6789" or not recognizer("UsSsn").invalidate_result(match[0]))
+            and not compiled(_NEVER_ISSUED_SSN).fullmatch(match[0])
         ):
             yield match.span()
     for cell in text.tables.cells:  # A spreadsheet may take one for a quantity.

@@ -113,11 +113,6 @@ def _pipeline(model: str) -> Any:
     return spacy.load(model, exclude=["parser", "lemmatizer", "attribute_ruler"])
 
 
-def installed_model() -> str | None:
-    """Return the name of spaCy's small English model, if it is installed."""
-    return "en_core_web_sm" if importlib.util.find_spec("en_core_web_sm") else None
-
-
 def person_finder(model: str) -> Finder:
     """Find names with an installed spaCy model."""
     if not (Path(model).is_dir() or (model.isidentifier() and importlib.util.find_spec(model))):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from langchain_middlewares._core.credentials import PRIVATE_KEY, SECRET_LABEL, TOKEN
 from langchain_middlewares.pii.finding.fields import FIELD_SHAPE, REACH, Field, field_at
 from langchain_middlewares.pii.finding.labels import Kind, as_words, kind_of
-from langchain_middlewares.pii.finding.text import Span, Text, compiled
+from langchain_middlewares.pii.finding.text import MARKER, Span, Text, compiled
 from langchain_middlewares.pii.finding.words import SOFTWARE, english, word_set
 
 # These have no form of their own, so only the group, after the words that announce it, is secret.
@@ -75,11 +75,20 @@ def _labelled(text: Text) -> Iterator[Span]:
     for field in sorted(fields, key=lambda field: field.start):
         if not field.enclosed and field.start < read_to:
             continue
+        if compiled(MARKER).match(text.plain, field.start - 1):  # Its bracket opens no list.
+            continue
         value = field.value if field.enclosed else _bare_value(text.plain, field)
         if len(value) > REACH:
             read_to = field.start + len(value)
+        if text.plain[field.start - 1] == "=" and _is_in_capitals(field):
+            field = _without_command(field, value)
         if _is_secret(value, field):
             yield field.start, field.start + len(value)
+
+
+def _without_command(field: Field, value: str) -> Field:
+    """Drop the words after a shell's `PGPASSWORD=sunshine psql`, which are no sentence."""
+    return field._replace(value=value) if field.value.startswith(f"{value} ") else field
 
 
 def _set_apart(text: str) -> Iterator[Field]:
@@ -100,7 +109,7 @@ def _is_secret(value: str, field: Field) -> bool:
         return False
     if key.endswith(" key") and not re.search(rf"{SECRET_LABEL}\Z", key):  # It may be a cache's.
         return _looks_random(value) and bool(re.fullmatch(_OPAQUE, value))
-    is_setting = field.key.isupper() and key != "token"
+    is_setting = _is_in_capitals(field) and key != "token"
     is_long_key = key.endswith("api key") and len(value) > 15 and value.isalnum()
     if not (may_be_words or is_setting or is_long_key or _looks_random(value)):
         return False
@@ -124,7 +133,12 @@ def _bare_value(text: str, field: Field) -> str:
         return ""
     if value in _LABEL_WORDS and text.endswith(" = ", 0, field.start):
         return ""
-    return value if field.key.isupper() and "(" in value else value.rstrip(",;.)}")
+    return value if _is_in_capitals(field) and "(" in value else value.rstrip(",;.)}")
+
+
+def _is_in_capitals(field: Field) -> bool:
+    """Whether the key is spelled as a setting, whatever comes before: `export DB_PASSWORD`."""
+    return field.key.rpartition(" ")[2].isupper()
 
 
 def _looks_random(value: str) -> bool:
@@ -135,9 +149,9 @@ def _looks_random(value: str) -> bool:
 
 def _is_code(value: str, field: Field) -> bool:
     """Whether an unquoted value is a variable, a call or a type, or the start of a sentence."""
-    is_setting = field.key.isupper() and field.separator == "=" and not value.isupper()
+    is_setting = _is_in_capitals(field) and field.separator == "=" and not value.isupper()
     if re.match(_CALL, value):
-        return not (field.key.isupper() and value[-1] not in ")](")
+        return not (_is_in_capitals(field) and value[-1] not in ")](")
     if re.fullmatch(_REFERENCE, value):
         return not (is_setting and value[-1].isdigit())
     if not re.fullmatch(r"[A-Za-z_]\w*[:?]?", value):
@@ -154,7 +168,7 @@ def _is_code(value: str, field: Field) -> bool:
         return True
     if value.lower() in _TYPE_NAMES or value[-1] in ":?" or value.isupper():
         return True
-    if is_setting or (field.key.isupper() and field.separator == ":" and value.islower()):
+    if is_setting or (_is_in_capitals(field) and field.separator == ":" and value.islower()):
         return "_" in value and not _LABEL_WORDS.isdisjoint(words)
     if len(words) > 1 or value in field.key.lower():
         return not _looks_random(value)

@@ -8,6 +8,7 @@ from langchain.agents.middleware import PIIMatch
 from langchain_middlewares.pii.content import Edit, Walker, edited
 from langchain_middlewares.pii.errors import blocked
 from langchain_middlewares.pii.finding.detector import merged
+from langchain_middlewares.pii.finding.glued import glued_to
 from langchain_middlewares.pii.finding.text import MARKER, compiled
 from langchain_middlewares.pii.policy import Policies, Policy, Surface
 from langchain_middlewares.pii.thread.state import Thread
@@ -101,8 +102,11 @@ class Replacer(Walker):
     def text(self, text: str, label: str = "") -> str:
         """Replace the values in a text."""
         detected = self.rules.detected(text, label)
+        recalled = self.rules.recalled(text)
+        if recalled:
+            detected += glued_to(recalled, text, lambda rest: self.rules.detected(rest, label))
         self.check(detected)
-        found = detected + self.rules.recalled(text)
+        found = detected + recalled
         return edited(text, self.edits(text, found)) if found else text
 
     def signed(self, block: dict[str, Any]) -> dict[str, Any]:

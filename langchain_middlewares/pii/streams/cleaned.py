@@ -14,6 +14,7 @@ from langchain_middlewares._core.step import Step
 from langchain_middlewares.pii.content import edited
 from langchain_middlewares.pii.errors import PIIScanError
 from langchain_middlewares.pii.finding.detector import LONGEST_UNKNOWN_VALUE, undecided_from
+from langchain_middlewares.pii.finding.glued import may_end_a_value, runs_on
 from langchain_middlewares.pii.finding.text import Text
 from langchain_middlewares.pii.policy import Surface, cleans
 from langchain_middlewares.pii.replacing.text import Replacer, Rules, SparingArguments
@@ -33,17 +34,18 @@ async def clean_streams(team: Team, step: Step, config: Any, io: IO) -> None:
         return
     assert isinstance(manager, BaseCallbackManager)
     cleaned.append(manager)
-    for policy in team.policies:
-        if io.is_async and not policy.detector.is_quick:
-            await io.offload(policy.detector.load)  # Tokens are rewritten on the event loop.
+    is_rewritten = False
     if step.is_tool_call and cleans(team.policies, Surface.TOOL_RESULTS):
         results = _ToolEvents(team.rules(Surface.TOOL_RESULTS), ("delta", "output", "message"))
-        rewrite_streams(manager, None, results)
+        is_rewritten = rewrite_streams(manager, None, results)
     if cleans(team.policies, Surface.OUTPUT):
         rules = team.rules(Surface.OUTPUT)
         stream = _CleanedStream(rules, may_block=not step.is_tool_call)
         events = _ToolEvents(rules, ("input", "delta", "output", "message"))
-        rewrite_streams(manager, partial(Replies, stream), events)
+        is_rewritten |= rewrite_streams(manager, partial(Replies, stream), events)
+    for policy in team.policies:
+        if is_rewritten and io.is_async and not policy.detector.is_quick:
+            await io.offload(policy.detector.load)  # Tokens are rewritten on the event loop.
 
 
 class _CleanedStream:
@@ -80,7 +82,7 @@ class _Text:
         self._wait -= len(piece)
         if self._wait > 0 and not final:
             return ""
-        released = self._release(len(self._text) if final else self._decided())
+        released = self._release(final=final)
         if self._sent > self._kept + _LONG_CONTEXT:
             context = Text(self._text[: self._sent]).context()
             self._text = context + self._text[self._sent :]
@@ -93,6 +95,8 @@ class _Text:
     def _decided(self) -> int:
         text, start = self._text, self._sent
         ends = [undecided_from(self._detectors, text, start)]
+        if start < ends[0] < len(text) and may_end_a_value(text, ends[0]):
+            ends.append(undecided_from(self._detectors, text[: ends[0]], start))
         if ends[0] > start:
             ends.append(self._memory.undecided_from(text, start))
         if self._is_opaque:
@@ -100,8 +104,9 @@ class _Text:
             ends.append(decided if decided >= start + _OPAQUE_STEP else start)
         return min(ends)
 
-    def _release(self, end: int) -> str:
+    def _release(self, *, final: bool) -> str:
         text, start = self._text, self._sent
+        end = len(text) if final else self._decided()
         if end <= start:
             return ""
         detected = self._rules.covered(text, self._detected())
@@ -109,6 +114,9 @@ class _Text:
         if not found:
             self._sent = end
             return text[start:end]
+        for match in () if final else found:
+            if start < match["end"] < end and runs_on(text, match["end"]):  # Another may follow.
+                end = min(end, undecided_from(self._detectors, text, match["end"]))
         for match in sorted(found, key=lambda match: -match["start"]):
             if match["start"] < end < match["end"]:
                 end = max(start, match["start"])

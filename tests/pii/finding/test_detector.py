@@ -11,6 +11,7 @@ import pytest
 from benchmarks.pii_accuracy import ours, score
 from benchmarks.pii_conversations import conversations, recall
 from langchain_middlewares.pii import PIIMiddleware, PIIScanError
+from langchain_middlewares.pii.finding import presidio
 from langchain_middlewares.pii.finding.detector import FORMATS
 from tests.pii.finding.documents import DOCUMENTS
 from tests.pii.finding.marked import unmarked
@@ -193,6 +194,15 @@ def test_a_pattern_that_times_out_refuses(monkeypatch):
         PIIMiddleware("code", detector=r"(a|aa)+$").detector("a" * 60 + "!")
 
 
+def test_the_checks_that_spare_an_import_agree_with_presidio():
+    rng = random.Random(0)
+    for _ in range(300):
+        card = f"4{rng.randrange(10**15):015}"
+        ssn = "{}{}{}-{}{}-{}{}{}{}".format(*rng.choices("0066", k=9))
+        assert bool(found(card)) == presidio.is_valid("CreditCard", card), card
+        assert bool(found(ssn)) != presidio.recognizer("UsSsn").invalidate_result(ssn), ssn
+
+
 def test_other_presidio_entities_and_recognizers():
     from presidio_analyzer import Pattern, PatternRecognizer
 
@@ -244,10 +254,13 @@ def watch(event, args):
     if event == "import" and args[0] == "presidio_analyzer":
         events.append(threading.current_thread() is threading.main_thread())
 sys.addaudithook(watch)
-agent = create_agent(ScriptedModel(["ok"]), middleware=[PIIMiddleware()])
+agent = create_agent(ScriptedModel(["ok"] * 2), middleware=[PIIMiddleware()])
+async def stream(text):
+    return [part async for part in agent.astream({"messages": text}, stream_mode="messages")]
+asyncio.run(stream("4111111111111111, 536-22-1234, 900101-1234567, commit ab12cd34ef567890"))
 assert "presidio_analyzer" not in sys.modules
-result = asyncio.run(agent.ainvoke({"messages": "a@b.co 4111111111111111"}))
-assert result["messages"][0].text == "[REDACTED_EMAIL] [REDACTED_CREDIT_CARD]"
+result = asyncio.run(agent.ainvoke({"messages": "a@b.co DE89370400440532013000"}))
+assert result["messages"][0].text == "[REDACTED_EMAIL] [REDACTED_IBAN]"
 assert events == [False], events
 """
     subprocess.run([sys.executable, "-c", program], check=True)

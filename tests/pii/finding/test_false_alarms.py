@@ -11,7 +11,7 @@ uvicorn app:app --host 0.0.0.0  # or 127.0.0.1:8000, [::1]:8000, [::]:80, /0:0:0
 PRIVATE = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7", "2001:db8::/32"]
 netmask 255.255.255.0, groups 224.0.0.251 and ff02::fb
 opencv-python 4.10.0.84⏎nvidia-curand-cu12==10.3.5.147⏎nvidia-cudnn-cu12         9.1.0.70
-Successfully installed opencv-python-4.10.0.84 types-requests-2.31.0.6
+Successfully installed opencv-python-4.10.0.84 types-requests-2.31.0.6 nvidia-cublas-cu12-12.4.5.8
 Downloading nvidia_cublas_cu12-12.4.5.8-py3-none-manylinux2014_x86_64.whl
 name = "opencv-python"⏎version = "4.10.0.84"
 [assembly: AssemblyVersion("1.0.0.0")] Version=4.0.0.0, Culture=neutral

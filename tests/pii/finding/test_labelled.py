@@ -37,6 +37,8 @@ SECRETS = cases("""
 DB_PASSWORD=«secret|s3cr3t-Value9»
 export API_SECRET='«secret|correct horse battery»'
 export STRIPE_KEY="«secret|a8Fk29dLq0Zx7Bv1»"
+export DB_PASSWORD=«secret|ab(9x»⏎export API_TOKEN=«secret|abcdefgh»
+PGPASSWORD=«secret|sunshine» psql -h db
 POSTGRES_PASSWORD=«secret|postgres» POSTGRES_USER=app
 docker run -e MYSQL_ROOT_PASSWORD=«secret|my-secret-pw» mysql
 db:⏎  password: «secret|Tr0ub4dor&3»⏎  port: 5432
