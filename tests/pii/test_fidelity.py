@@ -148,6 +148,30 @@ def test_a_common_word_is_hidden_only_as_a_password(run, strategy):
     assert model.calls[2].messages[-1].text == prose
 
 
+@pytest.mark.parametrize("streams", [False, True])
+def test_a_bracket_that_the_model_moves_to_the_end_of_an_id_is_dropped(run, streams):
+    def use(call):
+        name = re.search(r"\[(\w+)]_3668", call.text)[1]
+        return tool_call("send", to=f"[{name}_3668]")
+
+    office, model = Office(), ScriptedModel([use, "done"])
+    agent = office.agent(model, pseudonyms())
+    (run.stream if streams else run)(agent, "I am Mia Li, and my id is mia_li_3668.")
+    assert office.sent == ["mia_li_3668"]
+    assert "mia" not in all_sent(model)
+
+
+@pytest.mark.parametrize(("dropped", "sent"), [(1, [EMAIL]), (2, [])])
+def test_a_placeholder_that_lost_digits_is_mended_or_not_run(run, dropped, sent):
+    def use(call):
+        [name] = placeholders(call)
+        return tool_call("send", to=f"{name[: -1 - dropped]}]")
+
+    office = Office()
+    run(office.agent(ScriptedModel([use, "done"]), pseudonyms()), EMAIL)
+    assert office.sent == sent
+
+
 def test_a_placeholder_that_the_model_made_up_is_not_run(run):
     office = Office()
     model = ScriptedModel([tool_call("send", to="[EMAIL_12345678]")] * 2 + [send_first, "ok"])

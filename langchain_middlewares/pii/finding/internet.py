@@ -93,8 +93,10 @@ _IPV6_START = r"(?<![0-9A-Za-z])(?:[0-9A-Fa-f]{1,4}:){0,6}[0-9A-Fa-f]{0,4}\Z"
 _LOOPBACK = r"(?:::ffff:)?(?:127(?:\.\d+){3}|0\.0\.0\.0)|[0:]+:0*1?"
 _MULTICAST = r"2(?:2[4-9]|3\d)\..*|(?i:ff0[1-5]):.*"
 _NETWORK = r"[\d.]+\.0/(?:1?\d|2[0-4])(?!\d)|[0-9A-Fa-f:]+::/(?:[12]?\d|3[0-2])(?!\d)"
+_ELAPSED_TIME = r"0\..*|\d(?:\.\d+)*\.0\d.*"  # No host is `2.10.187.088`.
 _HEX_DUMP = r"(?:\w\w:){7}\w\w"
-_SLICE = r"[\w\])]\[[\d:, -]{0,20}\Z"
+_SLICE = r"[\w\])]\[[\d:,. -]{0,20}\Z"
+_STEP = r"(?!::1\Z)\d{0,3}::\d{0,3}"  # As in `x[batch, 1::2]`.
 HEX_SHAPE = rf"(?:{word_start('mac')}[0-9A-Fa-f]|[0-9:])[0-9A-Fa-f:./-]*(?:{_PACKAGE_SUFFIX}.)?"
 
 
@@ -106,7 +108,8 @@ def ip_addresses(text: Text, impersonal: bool) -> Iterator[Span]:
 
 
 def _is_impersonal(text: str, start: int, end: int) -> bool:
-    is_special = compiled(f"{_LOOPBACK}|{_MULTICAST}|{_HEX_DUMP}").fullmatch(text, start, end)
+    special = compiled(f"{_LOOPBACK}|{_MULTICAST}|{_HEX_DUMP}|{_ELAPSED_TIME}")
+    is_special = special.fullmatch(text, start, end)
     return bool(is_special or compiled(_NETWORK).match(text, start))
 
 
@@ -156,6 +159,8 @@ def _is_ipv6(value: str) -> bool:
     try:
         ipaddress.IPv6Address(value)
     except ValueError:
+        return False
+    if compiled(_STEP).fullmatch(value):
         return False
     return len(value) > 9 or any(map(str.isdigit, value))
 

@@ -181,6 +181,8 @@ def _in_field(text: Text, field: Field) -> int:
         return 0
     if " " in name and not name.istitle() and not _could_be_name(name):  # A phrase.
         return 0
+    if re.fullmatch(r"[a-z]+(?:\.\w+)+", name) and not _is_dotted_name(name):  # `os.unlink`
+        return 0
     if is_sure and (field.enclosed or name[0].isupper()):
         return len(name) * _ORGANISATIONS.isdisjoint(_words(name)[1:])
     if has_personal_neighbours and (not name.islower() or _is_known_name(name)):
@@ -188,6 +190,13 @@ def _in_field(text: Text, field: Field) -> int:
     if field.kind is Kind.NAME and " " not in name:  # An agent, a tool or a package may be `Ada`.
         return len(name) * (field.key.istitle() and _is_known_name(name))
     return len(name) * _is_known_name(name, surnames=is_sure)
+
+
+def _is_dotted_name(name: str) -> bool:
+    """Whether a part of something like `j.rossi` is a name, and no part a class."""
+    lists = english()
+    parts = set(name.split(".")) - lists.everyday
+    return name.islower() and bool(parts & lists.given_names or parts & lists.surnames)
 
 
 def _name_in(field: Field) -> str:

@@ -8,7 +8,7 @@ import hmac
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -83,14 +83,17 @@ class Pseudonyms:
         return placeholder.name in self.values
 
     def find(self, text: str, start: int = 0) -> Iterator[Placeholder]:
-        """Yield the placeholders in a text. Models drop brackets and change case."""
+        """Yield the placeholders in a text. Models drop digits or brackets, and change case."""
         if "_" not in text or not self._labels:
             return
         for match in _whole(self._labels).finditer(text, start):
             label = match[2].upper()
-            name = f"{label}_{match[3].lower()}"
+            name = self._meant(label, match[3].lower())
+            value = self.values.get(name)
+            if value and match[4]:  # `[PERSON_3fa85f64]_3668` was written `[PERSON_3fa85f64_3668]`.
+                value += match[4]
             if name in self.values or match[1]:
-                yield Placeholder(*match.span(), label, name, self.values.get(name))
+                yield Placeholder(*match.span(), label, name, value)
 
     def undecided_from(self, text: str, start: int) -> int:
         """Return where the end of a stream may be the start of a placeholder."""
@@ -105,6 +108,16 @@ class Pseudonyms:
             self._firsts[name] = self._digest(f"={holder}")[:8]
         return holder == value
 
+    def _meant(self, label: str, digits: str) -> str:
+        """Put back a digit that a model dropped, if only one known name fits."""
+        fitting = set()
+        if len(digits) == 7:
+            for position, digit in product(range(8), "0123456789abcdef"):
+                name = f"{label}_{digits[:position]}{digit}{digits[position:]}"
+                if name in self.values:
+                    fitting.add(name)
+        return fitting.pop() if len(fitting) == 1 else f"{label}_{digits}"
+
     def _stem(self, pii_type: str, value: str) -> str:
         return self._digest(identity(pii_type, usable(pii_type, value)))[:8]
 
@@ -115,13 +128,13 @@ class Pseudonyms:
 @lru_cache(maxsize=64)
 def _whole(labels: frozenset[str]) -> re.Pattern[str]:
     names = "|".join(sorted(labels))
-    pattern = rf"(\[)?(?<![a-z0-9])({names})_([0-9a-f]{{8,12}})(?![a-z0-9])(?(1)\])"
+    pattern = rf"(\[)?(?<![a-z0-9])({names})_([0-9a-f]{{6,12}})(?![a-z0-9])(?(1)(_\d{{1,12}})?\])"
     return re.compile(pattern, re.ASCII | re.IGNORECASE)
 
 
 @lru_cache(maxsize=64)
 def _unfinished(labels: frozenset[str]) -> re.Pattern[str]:
     starts = {label[:length] for label in labels for length in range(1, len(label) + 1)}
-    starts |= {f"{label}_[0-9a-f]{{0,12}}" for label in labels}
+    starts |= {f"{label}_[0-9a-f]{{0,12}}(?:_[0-9]{{0,12}})?" for label in labels}
     pattern = rf"\[\Z|\[?(?<![a-z0-9])(?=\w+\Z)(?:{'|'.join(sorted(starts))})\Z"
     return re.compile(pattern, re.ASCII | re.IGNORECASE)

@@ -19,6 +19,8 @@ Mozilla/5.0 Chrome/120.0.0.0 Safari/537.36
 commonName = "2.5.4.3"; rsa = "1.2.840.113549.1.1.1"; sysDescr = 1.3.6.1.2.1.1.1; ed = "1.3.101.112"
 See RFC 3986, section 3.2.2.1.
 y = x@self.weight + q@k.T + a@b.transpose(1, 2) + W@x.reshape(-1) + h@layer.weight
+x[..., 1::2] = -x[..., ::2] + e[batch, 0::2]
+full_name="shop.OrderSpec.input", full_name="os.unlink"
 modulus:⏎    d6:fa:d8:36:42:d4:97:29:17⏎    75:c4:dc:79:0f:2c:6e:10
 int fd;           \\⏎int name;         \\⏎int pending;      \\
 """)
@@ -52,6 +54,7 @@ Dec 10 07:07:45 sshd[24206]: Failed password for invalid user test9 port 36060 s
     0x0010:  ac10 0a0c 4111 1111 1111 1111 8c2f 01bb
 link/loopback 00:00:00:00:00:00 brd ff:ff:ff:ff:ff:ff
 W Launcher: stale token: org.example.Handle@7c41d9e
+0.00.019.179 I srv loading⏎2.10.187.088 I slot released
 cpu  4705 356 584 3699 23 23 0 0⏎Mem:  7972 2012 3004 1200 2956 5600
 epoch 3 loss 0.415555 0.2125550187 415.555 0132.5 lr 4.111111111111111e-05
 -rw-r--r-- 1 root root 4155550132 Jan  6 06:18 dump.sql
@@ -69,6 +72,7 @@ def test_nothing_is_found(text):
 Failed password for root from «ip|5.36.59.76» port 42393 ssh2
 dns-server «ip|8.8.4.4», web-01 «ip|10.3.5.147», rhost=«ip|4.10.0.84»
 inet «ip|192.168.1.23»/24, allow «ip|203.0.113.7»/32, prefix «ip|2001:db8:12:3400::»/56
+{"full_name": "«person|j.rossi»"} from «ip|192.168.001.010»
 write to «email|x@self.com» or «email|q@k.io»
 """),
 )
