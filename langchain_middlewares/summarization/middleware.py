@@ -85,7 +85,7 @@ class SummarizationMiddleware(StackMember):
             raise TypeError(f"token_counter must be a function, got {token_counter!r}")
         self.model = resolve_model(model)
         self.trigger, self.keep, self.token_counter = trigger, keep, token_counter
-        self.summary_prompt = summary_prompt
+        self.summary_prompt, self.summarizer = summary_prompt, summarizer
         self.trim_tokens_to_summarize = trim_tokens_to_summarize
         self.keep_history = keep_history
         self._is_named = isinstance(model, str)
