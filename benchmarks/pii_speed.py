@@ -78,9 +78,8 @@ def throughput():
             texts = [document(line, size, seed) for seed in range(runs)]
             for detect in detectors:
                 detect(document(line, 20_000, seed=-1) + " 4111111111111111")
-            stock, same, default = (
-                statistics.median(cpu_ms(detect, text) for text in texts) for detect in detectors
-            )
+            costs = [[cpu_ms(detect, text) for detect in detectors] for text in texts]
+            stock, same, default = map(statistics.median, zip(*costs, strict=True))
             row(name, f"{size:,}", stock, same, times(stock, same), default, times(stock, default))
 
 

@@ -122,9 +122,9 @@ _FIRST_WORDS |= {"ni n", "ni_n", "identity", "id card", "id_card", "citizen"}
 
 def national_ids(text: Text) -> Iterator[Span]:
     """Find labelled national ids. Where the label names a scheme, Presidio checks the number."""
-    label = rf"(?<![a-z])({_ID_LABELS}){_NUMBER_IS}"
     if not text.has_word(_FIRST_WORDS):
         return
+    label = rf"(?<![a-z])({_ID_LABELS}){_NUMBER_IS}"
     for match in compiled(_ID).finditer(text.plain):
         if len(match[0]) < 6 or not (found := text.follows(match.start(), label)):
             continue

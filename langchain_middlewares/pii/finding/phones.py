@@ -36,6 +36,7 @@ _GROUPS = r"(?:\(\d{1,5}\)|\d{1,15})(?:[ .-]?\(\d{1,5}\)|(?:[ .-]|(?<=\)))\d{1,1
 _INTERNATIONAL = (
     r"(?<![0-9])(?:\(\+\d{1,3}\)|\+ ?\d{1,15})(?:[ .-]?\(\d{1,5}\)|[ .-]?\d{1,12}+){0,7}"
 )
+_SEVEN_DIGITS = r"(?=[\d(])(?=(?:\D{0,2}\d){7})"
 _NOT_A_PHONE = (
     r"(?:19|20)\d\d([ .-])\d\d?\1\d\d?(?: .*)?|\d\d?([.-])\d\d?\2(?:19|20)\d\d(?: .*)?|\d+\.\d+"
     r"|\d{1,3}(?:\.\d{1,3}){3}|(?:19|20)\d\d-(?:19|20)\d\d|(?:19|20)\d\d[01]\d[0-3]\d"
@@ -56,6 +57,11 @@ _INVITATION = (
     r"|(?:call|ring|reach|answer|messag|text|contact|phon)[a-z ]{0,22} (?:at|on|to)) \Z"
     rf"""|{_PHONE}(?:[a-z ']{{1,22}}(?: is| was|'s|:) |[ _-](?:home|work|main|alt)\W{{0,6}})\Z"""
 )
+# A quick search, which spares most numbers the two above.
+_IN_EVERY_CUE = (
+    r"ph|tel|mob|cell|fax|whats|hotline|h\.?p|desk|office|contact|call|dial|ring|te?xt|number"
+    r"|reach|answer|messag|[^\0-\x7f]"
+)
 _LABEL_AFTER = r"[ -]\(?(?i:office|fax|mobile|cell|home|work)(?![A-Za-z:]| [A-Za-z])"
 PHONE_SHAPE = rf"(?:\(?\+ ?)?\(?\d(?:{IN_NUMBER}|:)*{_EXTENSION}(?:{_LABEL_AFTER}|\W)?"
 
@@ -73,8 +79,8 @@ def phone_numbers(text: Text, regions: tuple[str, ...]) -> Iterator[Span]:
     """Find numbers. The spans may overlap."""
     plain = text.plain
     forms = "|".join(_NATIONAL[region] for region in regions if region in _NATIONAL) or "(?!)"
-    national = compiled(rf"{_START}(?:{forms}){_END}")
-    any_number = compiled(rf"{_WORD_START}{_START}(?=(?:\D{{0,2}}\d){{7}})({_GROUPS}){_END}")
+    national = compiled(rf"(?=[\d(]){_START}(?:{forms}){_END}")
+    any_number = compiled(rf"{_SEVEN_DIGITS}{_WORD_START}{_START}({_GROUPS}){_END}")
     for run_start, run_end in text.number_runs:
         window = max(0, run_start - 3), run_end + 14
         found = []
@@ -86,6 +92,8 @@ def phone_numbers(text: Text, regions: tuple[str, ...]) -> Iterator[Span]:
             if match.start() < run_end and not _is_other_number(text, match):
                 found.append(match.span())
         yield from found
+        if found and found[0][0] <= run_start and not digits_of(plain[found[0][1] : run_end]):
+            continue
         covered = bytearray(window[1] - window[0])
         for start, end in found:
             covered[start - window[0] : end - window[0]] = b"\1" * (end - start)
@@ -143,13 +151,7 @@ def _by_label_or_plan(text: Text, match: re.Match[str], regions: tuple[str, ...]
     if compiled(_NOT_A_PHONE).fullmatch(value) or not 7 <= len(digits_of(value)) <= 15:
         return
     start = match.start()
-    if text.follows(start, _LABEL) or (
-        (not value.isdigit() or len(value) in (10, 11))
-        and (
-            text.follows(start, _INVITATION)
-            or compiled(_LABEL_AFTER).match(text.plain, match.end())
-        )
-    ):
+    if _is_labelled(text, match):
         yield match.span()
     elif _is_dialled_abroad(value) or (
         "KR" in regions
@@ -163,6 +165,18 @@ def _by_label_or_plan(text: Text, match: re.Match[str], regions: tuple[str, ...]
     ):
         for found in recognizer("Phone", supported_regions=others).analyze(value, []):
             yield start + found.start, start + found.end
+
+
+def _is_labelled(text: Text, match: re.Match[str]) -> bool:
+    value, start = match[1], match.start()
+    has_cue = text.follows(start, _IN_EVERY_CUE)
+    if has_cue and text.follows(start, _LABEL):
+        return True
+    if value.isdigit() and len(value) not in (10, 11):
+        return False
+    if has_cue and text.follows(start, _INVITATION):
+        return True
+    return bool(compiled(_LABEL_AFTER).match(text.plain, match.end()))
 
 
 def _is_dialled_abroad(value: str) -> bool:

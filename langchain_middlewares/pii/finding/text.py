@@ -46,6 +46,7 @@ UNFINISHED_ESCAPE = (
 JOINER = r"""[ \t:=#"'\\(\[*`-]{0,6}\Z"""
 """What ties a label to its value, for a label that rules the value out."""
 
+_DATE_OR_HOST = r"(?<!\+)(?<!\+ )(?:(?:19|20)\d\d-\d\d-\d\d|(?:\d{1,3}\.){3}\d{1,3})\D*"
 _LABEL_REACH = 40
 _CONTEXT = 300
 _OTHER_NUMBER = (
@@ -150,7 +151,9 @@ class Text:
     @cached_property
     def number_runs(self) -> list[Span]:
         """The stretches of digits and separators that are long enough to hold a number."""
-        return [match.span() for match in compiled(f"[0-9]{IN_NUMBER}{{5,}}").finditer(self.plain)]
+        runs = compiled(f"[0-9]{IN_NUMBER}{{5,}}").finditer(self.plain)
+        is_other = compiled(_DATE_OR_HOST).fullmatch
+        return [run.span() for run in runs if not is_other(self.plain, *run.span())]
 
     @cached_property
     def tables(self) -> Tables:
@@ -190,8 +193,9 @@ class Text:
         return any(map(self.lowered.__contains__, words))
 
     def has_word(self, words: Iterable[str]) -> bool:
-        """Whether a word starts with any of these, in any case."""
-        present = filter(self.lowered.__contains__, words)
+        """Whether a word starts with any of these Latin ones, in any case."""
+        latin = self.lowered.encode("latin-1", "ignore").decode("latin-1")  # Quicker to search.
+        present = filter(latin.__contains__, words)
         return any(compiled(rf"{word}(?<![a-z]{word})").search(self.lowered) for word in present)
 
     def before(self, position: int) -> str:
