@@ -52,6 +52,7 @@ def test_any_file_comes_back_as_it_was(run, seed):
     ("text", "shown"),
     [
         ("536-22-1234+44 (0)20 7946 0958", "[US_SSN][PHONE_NUMBER]"),
+        ("GB82 WEST 1234 5698 7654 32\t3782 822463 10005", "[IBAN]\t[CREDIT_CARD]"),
         ("bo@example.net536-22-1234", "[EMAIL][US_SSN]"),
         ("a4-5e-60-c2-11-0f010-1234-5678", "[MAC_ADDRESS][PHONE_NUMBER]"),
         ("(415) 555-0132M12345678, (415) 555-0132", "[PHONE_NUMBER][KR_PASSPORT], [PHONE_NUMBER]"),

@@ -8,8 +8,8 @@ from langchain_middlewares.pii.finding.text import compiled
 
 _MOST_READINGS = 4
 _BLANK = "\0"
-_GLUED_BEFORE = r"(?<=[0-9A-Za-z])|(?<=\d[.:-])|(?<=\d{4}\.0 )"
-_GLUED_AFTER = r"[0-9A-Za-z]|[ .:-]?[+(]\d|[.-]\d"
+_GLUED_BEFORE = r"(?<=[0-9A-Za-z])|(?<=\d[.:-])|(?<=\d{4}\.0 )|(?<=\d{4} \d{4}[ \t])"
+_GLUED_AFTER = r"[0-9A-Za-z]|[ .:-]?[+(]\d|[.-]\d|[ \t]\d{4} \d"
 
 
 def glued_to(
