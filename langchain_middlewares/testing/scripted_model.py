@@ -5,6 +5,7 @@ import re
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
@@ -81,6 +82,11 @@ class ScriptedModel(BaseChatModel):
     def calls(self) -> list[ModelCall]:
         """Every request so far, failed ones included."""
         return self._calls
+
+    @cached_property
+    def _serialized(self) -> dict[str, Any]:
+        """What callbacks are told of it. LangChain's default would print the whole script."""
+        return {"lc": 1, "type": "not_implemented", "id": [__name__], "name": self.get_name()}
 
     @property
     def _llm_type(self) -> str:

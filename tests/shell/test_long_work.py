@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -109,7 +110,15 @@ def test_strict_mode_lasts_for_one_command(terminal, program):
     assert failed.content == "<no output>\n\nExit code: 1" and after.content == "kept\n"
 
 
-def test_strict_mode_stops_a_command_and_not_the_session(terminal):
+@pytest.fixture
+def interruptible():
+    """A shell inherits an ignored SIGINT, as from tests that were started in the background."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_strict_mode_stops_a_command_and_not_the_session(interruptible, terminal):
     cases = {
         "false; echo on": 1,
         "f() { (exit 3); echo on; }; f; echo on": 3,

@@ -98,7 +98,7 @@ class Memory:
         The time follows the length of the text, and not the number of known values. With
         `inside_ids`, names count in `mia_li_3668` too: ask for it only if they will be restored.
         """
-        if not self._lengths:
+        if not self._lengths or (raw.isascii() and len(raw) < min(self._lengths)):
             return []
         text = Text(raw)
         pieces = Pieces(text.plain)

@@ -12,7 +12,7 @@ from langchain_middlewares.pii.finding.text import Text
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 _PIECE = re.compile(rf"([0-9]+|[{_UNSPACED}]|(?:[^\W\d_{_UNSPACED}]+[\u0300-\u036f]*)+)")
-_ASCII_PIECE = re.compile(r"([0-9]+|[A-Za-z]+)")
+_ASCII_PIECE = re.compile(r"([a-z]+|[0-9]+)")
 _ACCENTED = re.compile("[\u00c0-\u024f\u0300-\u036f\u1e00-\u1eff]")
 _KOREAN_NAME = re.compile("(?:남궁|황보|제갈|선우|독고|사공|서문|[가-힣]) ?([가-힣]{2,3})")
 _NO_NAME_BY_ITSELF = words.word_set(
@@ -42,11 +42,14 @@ class Pieces:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._parts = (_ASCII_PIECE if text.isascii() else _PIECE).split(text)
-        spaced = " ".join(self._parts[1::2]).casefold()
-        if not spaced.isascii():
-            spaced = _ACCENTED.sub(_unaccented, spaced)
-        self.folded = spaced.split(" ") if spaced else []
+        if text.isascii():
+            # Lower case keeps each position, and words then need no folding one by one.
+            self._parts = _ASCII_PIECE.split(text.lower())
+            self.folded = self._parts[1::2]
+        else:
+            self._parts = _PIECE.split(text)
+            spaced = _ACCENTED.sub(_unaccented, " ".join(self._parts[1::2]).casefold())
+            self.folded = spaced.split(" ") if spaced else []
         self.letters = "".join(self.folded)
         """The letters and digits alone, in lower case and without accents."""
 

@@ -122,7 +122,7 @@ class Text:
             odd.append(_ENTITY)
         if "\x1b" in raw:
             odd.append(_COLOUR)
-        if compiled(r"\.0(?<=\d{8}\.0)").search(raw):
+        if ".0" in raw:
             odd.append(_WHOLE_FLOAT)
         # Only a pattern that starts with one class of characters is searched for quickly.
         odd = [form for form in odd if compiled(form).search(plain)]
