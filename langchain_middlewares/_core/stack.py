@@ -12,7 +12,6 @@ from langchain.agents.middleware import (
 )
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from langchain_middlewares._core.boundary.concealed import concealed, unconcealed
@@ -97,10 +96,13 @@ class StackMember(AgentMiddleware[Any, Any, Any]):
     async def _enter_step(self, step: Step, body: Hook, request: Any, handler: Hook, io: IO) -> Any:
         _ = step.state  # A new turn starts before any hook reads its counts.
         if not isinstance(request, ModelRequest):
-            listen_through(getattr(request.runtime, "config", RunnableConfig()))
+            config = getattr(request.runtime, "config", None)
+            if config is not None and config is not step.tool_config:
+                step.tool_config = config
+                listen_through(config)
             return await super()._enter(body, request, handler, io)
         handler = with_sender(step, handler, io)
-        if step.note(lambda: _has_hooks_to_cover(step), _has_hooks_to_cover):
+        if step.invocation.note(lambda: _has_hooks_to_cover(step), _has_hooks_to_cover):
             request = request.override(model=unconcealed(request.model))
             handler = _lending_concealed_model(handler)
         if step.in_side_call and not (self._shapes_requests or self._handles_failures):

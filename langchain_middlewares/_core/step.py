@@ -40,9 +40,9 @@ class _Notes:
     def note[T](self, make: Callable[[], T], key: object = None) -> T:
         """Return the object kept under `key`, or else under `make`, which first makes it."""
         key = make if key is None else key
-        if key not in self._notes:
-            self._notes.setdefault(key, make())
-        return cast("T", self._notes[key])
+        notes = self._notes
+        kept: T = notes[key] if key in notes else notes.setdefault(key, make())
+        return kept
 
 
 class Invocation(_Notes):
@@ -93,6 +93,8 @@ class Step(_Notes):
     window: int | None = None
     """The window of the agent's model, for a fallback that has no profile."""
 
+    tool_config: object = None
+    """The config on the tool's request, once the calls that are given it are guarded."""
     holds_approval: bool = False
     """Whether a person approved this call, or one inside it."""
     is_repeatable: bool = False

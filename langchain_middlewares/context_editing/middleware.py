@@ -28,6 +28,7 @@ from langchain_middlewares._core.view.context import (
     PlanKeeper,
     edited,
     is_worthwhile,
+    with_messages,
     with_shaped_results,
 )
 from langchain_middlewares._core.view.repair import with_valid_history
@@ -113,7 +114,7 @@ class ContextEditingMiddleware(ContextEditor):
         self._check_names(all_tools(request))
         request = with_valid_history(request)
         messages = await with_shaped_results(request.messages, io)
-        request = request.override(messages=replayed(self._batches(request.state), messages))
+        request = with_messages(request, replayed(self._batches(request.state), messages))
         for edit in self.edits_for(request):
             if not isinstance(edit, ClearToolUsesEdit) or _overrides_apply(edit):
                 request = await io.offload(partial(self._apply_custom, edit, request))

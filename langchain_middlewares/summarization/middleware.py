@@ -25,7 +25,7 @@ from langchain_middlewares._core.providers.windows import window_of
 from langchain_middlewares._core.record.content import plain_text
 from langchain_middlewares._core.stack import StackMember
 from langchain_middlewares._core.step import merge
-from langchain_middlewares._core.view.context import CROWDED, with_inner_edits
+from langchain_middlewares._core.view.context import CROWDED, with_inner_edits, with_messages
 from langchain_middlewares._core.view.repair import with_valid_history
 from langchain_middlewares._core.view.size import RequestSize
 from langchain_middlewares.base import IO, ModelHandler
@@ -191,7 +191,7 @@ class SummarizationMiddleware(StackMember):
         return Planner(
             messages=request.messages,
             compaction=compaction,
-            size=RequestSize(request.override(messages=last_sent)),
+            size=RequestSize(with_messages(request, last_sent)),
             triggers=default if self._triggers is None else self._triggers,
             keep=self._keep,
             window=window,

@@ -84,6 +84,12 @@ def test_a_light_hook_spares_the_next_its_wrapper_until_tracing_is_on(run):
         assert set_up.call_count == 1 + 3
 
 
+def test_a_light_async_hook_takes_no_trip_to_a_thread():
+    agent = create_agent(ScriptedModel(["hi"]), middleware=[ModelRetryMiddleware()])
+    with patch("langsmith.run_helpers._asetup_run", side_effect=AssertionError):
+        assert asyncio.run(agent.ainvoke({"messages": "go"}))["messages"][-1].text == "hi"
+
+
 @pytest.mark.parametrize("switch", ["LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"])
 def test_the_environment_turns_tracing_on(monkeypatch, switch):
     middleware = ModelRetryMiddleware()

@@ -183,7 +183,7 @@ class Task:
                 found[id(hook.__self__)] = hook.__self__
             elif isinstance(hook, FunctionType) and hook not in seen:
                 seen.add(hook)
-                pending.append(getattr(hook, "__wrapped__", None))
+                pending += [getattr(hook, name, None) for name in ("__wrapped__", "light_method")]
                 if hook.__module__ == FACTORY:
                     pending += [cell.cell_contents for cell in hook.__closure__ or ()]
         return list(found.values())

@@ -10,6 +10,8 @@ from langsmith import get_tracing_context
 from langsmith.utils import tracing_is_enabled
 
 from langchain_middlewares._core.framework.closures import factory_cell
+from langchain_middlewares._core.framework.config import current_config
+from langchain_middlewares._core.framework.task import Task
 
 _TRACING_SWITCHES = [
     f"{prefix}_TRACING{version}" for prefix in ("LANGSMITH", "LANGCHAIN") for version in ("", "_V2")
@@ -47,7 +49,8 @@ class LightHook:
                 _trace_next_hook_on_demand(handler)
             return method(request, handler)
 
-        vars(hook).update(__signature__=_HOOK_SIGNATURE, __wrapped__=method, is_light=True)
+        # Under the name `__wrapped__`, an async method would have the hook taken for async.
+        vars(hook).update(__signature__=_HOOK_SIGNATURE, light_method=method)
         return hook
 
 
@@ -57,15 +60,24 @@ def _trace_next_hook_on_demand(handler: object) -> None:
         return
     place = factory_cell(place.cell_contents, "outer") or place  # The last hook stands alone.
     traced = place.cell_contents
-    if not getattr(traced, "is_light", False):
+    if not hasattr(traced, "light_method"):
         return
     hook = traced.__wrapped__
 
     def on_demand(request: Any, handler: Any) -> Any:
-        return traced(request, handler) if tracing_is_enabled() else hook(request, handler)
+        return (traced if _is_node_traced() else hook)(request, handler)
 
     vars(on_demand)["__wrapped__"] = hook
     place.cell_contents = on_demand
+
+
+def _is_node_traced() -> bool:
+    notes = Task.notes(current_config() or {})
+    if notes is None:
+        return bool(tracing_is_enabled())
+    if "is_traced" not in notes:
+        notes["is_traced"] = tracing_is_enabled()
+    return bool(notes["is_traced"])
 
 
 def _is_tracing() -> bool:

@@ -79,3 +79,12 @@ def _read_block(block: dict[str, Any]) -> Iterator[str | Media]:
         yield to_json(block)
     else:
         yield from _read([value for key, value in block.items() if key not in _UNREAD_KEYS])
+
+
+def snapshot(value: Any, depth: int = 0) -> Any:
+    """Copy the lists and dicts, and share all else, so that `==` soon finds an edit in place."""
+    if isinstance(value, list) and depth < 200:
+        return [snapshot(item, depth + 1) for item in value]
+    if isinstance(value, dict) and depth < 200:
+        return {key: snapshot(item, depth + 1) for key, item in value.items()}
+    return value

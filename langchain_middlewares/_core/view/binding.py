@@ -5,8 +5,10 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
+from pydantic import BaseModel
 
 from langchain_middlewares._core.providers.dialects import dialect_of
+from langchain_middlewares._core.record.content import snapshot
 
 # OpenAI refuses each of these in a request with no tools, and an empty list of tools too.
 _TOOL_SETTINGS = ("tools", "tool_choice", "parallel_tool_calls")
@@ -22,6 +24,31 @@ def bind_tools(model: BaseChatModel, tools: Sequence[Any], **settings: Any) -> R
     bound = model.bind_tools([], **settings)  # It puts the schema in the provider's form.
     getattr(bound, "kwargs", {}).pop("tools", None)
     return bound
+
+
+class LastBinding:
+    """Binding converts the schema of every tool, and most steps offer what the last one did."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Runnable[Any, Any]] | None = None
+
+    def bind(
+        self, chosen: object, model: BaseChatModel, tools: Sequence[Any], **settings: Any
+    ) -> Runnable[Any, Any]:
+        """Bind `model`, which is `chosen` or a copy, unless nothing has changed, even in place."""
+        inputs = [id(chosen), chosen, _fields_of(model), settings]
+        inputs += [[id(tool), tool, _fields_of(tool)] for tool in tools]
+        last = self._last
+        if last and last[0] == inputs:
+            return last[1]
+        bound = bind_tools(model, tools, **settings)
+        if bound is not model:  # One that binds itself in place must do so each time.
+            self._last = snapshot(inputs), bound
+        return bound
+
+
+def _fields_of(item: object) -> dict[str, Any]:
+    return vars(item) if isinstance(item, BaseModel) else {}
 
 
 def bind_for_last_answer(

@@ -58,6 +58,11 @@ class ResultShaper(StackMember):
         raise NotImplementedError
 
 
+def with_messages(request: ModelRequest[Any], messages: list[AnyMessage]) -> ModelRequest[Any]:
+    """Return a request with these messages. Most steps change none, and need no copy."""
+    return request if messages is request.messages else request.override(messages=messages)
+
+
 async def with_shaped_results(messages: list[AnyMessage], io: IO) -> list[AnyMessage]:
     """Shape the results now, wherever the shaper stands, to measure what will be sent."""
     for shaper in current_step().all(ResultShaper):
@@ -76,7 +81,7 @@ async def with_inner_edits(
         if isinstance(member, ContextEditor):
             editors.insert(0, member)
     current_step().early_editors = editors
-    request = request.override(messages=await with_shaped_results(request.messages, io))
+    request = with_messages(request, await with_shaped_results(request.messages, io))
     for editor in editors:
         request = await editor._edit(request, io)
     return request

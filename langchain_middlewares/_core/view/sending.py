@@ -27,7 +27,7 @@ from langchain_middlewares._core.record.stopping import must_raise, stop_after
 from langchain_middlewares._core.step import Step
 from langchain_middlewares._core.view import replies
 from langchain_middlewares._core.view.asking import Bound, Question
-from langchain_middlewares._core.view.binding import bind_for_last_answer, bind_tools
+from langchain_middlewares._core.view.binding import LastBinding, bind_for_last_answer
 from langchain_middlewares._core.view.notices import (
     is_last_answer,
     with_earlier_notices,
@@ -46,7 +46,7 @@ _GAVE_UP = (
 
 def with_sender(step: Step, handler: Handler, io: IO) -> Handler:
     """Return a wrap hook's handler, having seen to it that a `Sender` stands before the model."""
-    inner = inspect.unwrap(handler)
+    inner = inspect.unwrap(handler) if hasattr(handler, "__wrapped__") else handler
     place = model_call_behind(inner)
     if place is not None:
         if not isinstance(place.cell_contents, Sender):
@@ -91,7 +91,8 @@ class Sender:
 
         So real values are back in a reply before `response_format` validates it.
         """
-        bind: Callable[..., object] = bind_tools
+        bind: Callable[..., object]
+        bind = partial(self._step.invocation.note(LastBinding).bind, request.model)
         if is_last_answer(request):
             bind = partial(bind_for_last_answer, len(request.tools))
             request = request.override(tool_choice=None)

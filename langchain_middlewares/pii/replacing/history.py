@@ -8,6 +8,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from langchain_middlewares._core.record.content import snapshot
 from langchain_middlewares.pii.content import text_of
 from langchain_middlewares.pii.finding.memory import outline
 
@@ -81,20 +82,11 @@ def resize(items: list[Any], length: int) -> None:
 
 
 def _snapshot(message: BaseMessage) -> dict[str, Any]:
-    snapshot = dict(vars(message))
+    fields = dict(vars(message))
     for name in _SENT_FIELDS:
-        if name in snapshot:
-            snapshot[name] = _copied(snapshot[name])
-    return snapshot
-
-
-def _copied(value: Any, depth: int = 0) -> Any:
-    """Copy the containers, and share the texts, which then compare by identity."""
-    if isinstance(value, list) and depth < 200:
-        return [_copied(item, depth + 1) for item in value]
-    if isinstance(value, dict) and depth < 200:
-        return {key: _copied(item, depth + 1) for key, item in value.items()}
-    return value
+        if name in fields:
+            fields[name] = snapshot(fields[name])
+    return fields
 
 
 def fingerprint(message: BaseMessage) -> int | None:
