@@ -223,7 +223,8 @@ class Draw:
         if self.stubborn:
             return tool_call("lookup", ticket=-1 - self.turn)
         calls = [self._call(call) for _ in range(rng.choice([1, 1, 2, 3]))]
-        if len(calls) > 1 and any(call["name"] == "delegate" for call in calls):
+        spenders = {"delegate", "notify"} if self._all(lm.LLMToolEmulator) else {"delegate"}
+        if len(calls) > 1 and any(call["name"] in spenders for call in calls):
             self.raced |= bool(self._all(lm.BudgetMiddleware))  # For the last of the budget.
         return AIMessage("", tool_calls=calls)
 
